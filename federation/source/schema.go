@@ -1,0 +1,94 @@
+package source
+
+import "starcast/internal/sqltype"
+
+// Schema is what one shard holds.
+type Schema struct {
+	Tables []*Table
+	// Types are the enums and domains that the tables use, each after those
+	// that it depends on.
+	Types []TypeDefinition
+	// Collations are those of the tables' columns that are not built in.
+	Collations []Collation
+	// Collation is the database's default. It is zero if the shard has none
+	// that PostgreSQL knows.
+	Collation Collation
+	// ServerVersion is PostgreSQL's server_version_num, or 0.
+	ServerVersion int
+}
+
+// Collation is a rule for sorting text.
+type Collation struct {
+	Name     string // empty for a database's default
+	Provider string // libc, icu or builtin
+	Locale   string
+	Loose    bool // nondeterministic
+}
+
+// TypeDefinition is an enum if it has Labels, and otherwise a domain.
+type TypeDefinition struct {
+	Name   string // unquoted, in schema public
+	Labels []string
+	Base   sqltype.Type
+}
+
+// TableKind tells tables from views.
+type TableKind uint8
+
+// The kinds of relation.
+const (
+	Ordinary TableKind = iota
+	Partitioned
+	View
+	MaterializedView
+	Foreign
+)
+
+// Table describes a table or view. It never changes once described.
+type Table struct {
+	// Schema and Name are the upstream's own, unquoted.
+	Schema, Name string
+	Kind         TableKind
+	Comment      string
+	Columns      []Column
+	Keys         []Key
+	ForeignKeys  []ForeignKey
+	// Rows and Bytes are estimates, scaled to the table's present size.
+	Rows  float64
+	Bytes int64
+	// Signature changes whenever the columns, their types or the keys do. It is
+	// the same on all shards that agree on those.
+	Signature string
+}
+
+// Column describes a column of a table.
+type Column struct {
+	Name string
+	Type sqltype.Type
+	// AsText marks a column whose upstream type the companion lacks. Its Type is
+	// text, and remote SQL must cast it.
+	AsText  bool
+	NotNull bool
+	Comment string
+	// Indexed marks the first column of an index.
+	Indexed bool
+	// Distinct estimates the number of different values; 0 is unknown.
+	Distinct float64
+	// Width estimates the bytes of a value.
+	Width int
+}
+
+// Key is a set of columns that is unique at all times.
+type Key struct {
+	Name    string
+	Primary bool
+	Columns []int
+}
+
+// ForeignKey is a reference to another table of the same source.
+type ForeignKey struct {
+	Name       string
+	Columns    []int
+	Table      string
+	Referenced []string
+}

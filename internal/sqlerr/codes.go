@@ -1,0 +1,48 @@
+package sqlerr
+
+// SQLSTATEs, named as in PostgreSQL's table of error codes.
+const (
+	SuccessfulCompletion         = "00000"
+	UnableToConnect              = "08001"
+	ConnectionFailure            = "08006"
+	ProtocolViolation            = "08P01"
+	FeatureNotSupported          = "0A000"
+	CardinalityViolation         = "21000"
+	DataException                = "22000"
+	NumericValueOutOfRange       = "22003"
+	DatetimeFieldOverflow        = "22008"
+	DivisionByZero               = "22012"
+	InvalidParameterValue        = "22023"
+	InvalidTextRepresentation    = "22P02"
+	InvalidBinaryRepresentation  = "22P03"
+	ReadOnlyTransaction          = "25006"
+	InFailedTransaction          = "25P02"
+	InvalidStatementName         = "26000"
+	InvalidAuthorization         = "28000"
+	InvalidPassword              = "28P01"
+	InvalidCursorName            = "34000"
+	InvalidCatalogName           = "3D000"
+	InsufficientPrivilege        = "42501"
+	SyntaxError                  = "42601"
+	UndefinedColumn              = "42703"
+	DatatypeMismatch             = "42804"
+	WrongObjectType              = "42809"
+	UndefinedTable               = "42P01"
+	DiskFull                     = "53100"
+	OutOfMemory                  = "53200"
+	TooManyConnections           = "53300"
+	ProgramLimitExceeded         = "54000"
+	StatementTooComplex          = "54001"
+	ObjectNotInPrerequisiteState = "55000"
+	QueryCanceled                = "57014"
+	AdminShutdown                = "57P01"
+	CannotConnectNow             = "57P03"
+	IOError                      = "58030"
+	ConfigFileError              = "F0000"
+	InternalError                = "XX000"
+	DataCorrupted                = "XX001"
+
+	// SchemaChanged says that a table no longer has the columns that the plan
+	// was made for. The statement can run again after a catalog refresh.
+	SchemaChanged = "HV021"
+)
