@@ -3,7 +3,10 @@
 // without conversion. A vector does not know its SQL type: the plan does.
 package vector
 
-import "starcast/internal/sqltype"
+import (
+	"starcast/internal/numeric"
+	"starcast/internal/sqltype"
+)
 
 // BatchSize is the number of rows that producers aim for, so that a batch's
 // working set stays in the core's own cache. Consumers accept any size.
@@ -69,7 +72,7 @@ type Vector struct {
 }
 
 // MaxScale is the largest scale of a numeric held in Ints.
-const MaxScale = 18
+const MaxScale = numeric.MaxScale
 
 // Len returns the number of rows.
 func (v *Vector) Len() int {
