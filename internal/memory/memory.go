@@ -54,6 +54,9 @@ func (a *Account) Shrink(n int64) {
 	a.budget.used.Add(-n)
 }
 
+// Budget returns the budget that the account draws on.
+func (a *Account) Budget() *Budget { return a.budget }
+
 // Used returns the bytes that the account holds.
 func (a *Account) Used() int64 { return a.used.Load() }
 

@@ -1,0 +1,84 @@
+package hashkey
+
+import (
+	"math/bits"
+
+	"github.com/zeebo/xxh3"
+
+	"starcast/internal/sqltype"
+	"starcast/internal/vector"
+	"starcast/joinexec/eval"
+)
+
+// Odd numbers with no pattern: the fractions of the golden ratio and of pi.
+// Peers must agree on them.
+const (
+	multiplierA = 0x9e3779b97f4a7c15
+	multiplierB = 0x243f6a8885a308d3
+	nullHash    = 0x13198a2e03707345
+)
+
+// fold multiplies, and mixes the halves of the product so that every bit of a
+// bears on every bit of the result.
+func fold(a, b uint64) uint64 {
+	high, low := bits.Mul64(a, b)
+	return high ^ low
+}
+
+// canonicalizer turns key columns into flat Ints or Bytes that are bytewise
+// equal where the keys are equal.
+type canonicalizer struct {
+	keys    []*eval.Key
+	columns []*vector.Vector
+}
+
+func newCanonicalizer(types []sqltype.Type) canonicalizer {
+	c := canonicalizer{keys: make([]*eval.Key, len(types)), columns: make([]*vector.Vector, len(types))}
+	for i, t := range types {
+		if !eval.Hashable(t) {
+			t = sqltype.Bytea
+		}
+		c.keys[i] = eval.NewKey(t)
+	}
+	return c
+}
+
+func (c *canonicalizer) canonical(keys []*vector.Vector) []*vector.Vector {
+	for i, v := range keys {
+		c.columns[i] = c.keys[i].Canonical(v)
+	}
+	return c.columns
+}
+
+// Hasher hashes rows for partitioning. Equal keys get equal hashes on every
+// peer, whatever the form of their vectors and the width of their integers. All
+// 64 bits are good, and unrelated to a key's place in any Table. Each goroutine
+// needs its own Hasher.
+type Hasher struct {
+	keys canonicalizer
+}
+
+// NewHasher returns a hasher for one or more key columns, which it compares as
+// a Table does.
+func NewHasher(types []sqltype.Type) *Hasher { return &Hasher{keys: newCanonicalizer(types)} }
+
+// Hash returns the hash of each row, in dst's array if that is large enough.
+func (h *Hasher) Hash(keys []*vector.Vector, dst []uint64) []uint64 {
+	dst = vector.Resize(dst, keys[0].Len())
+	clear(dst)
+	for _, v := range h.keys.canonical(keys) {
+		for i := range dst {
+			var value uint64
+			switch {
+			case len(v.Nulls) > 0 && v.Nulls[i]:
+				value = nullHash
+			case v.Kind == vector.Ints:
+				value = uint64(v.Ints[i])
+			default:
+				value = xxh3.Hash(v.At(i))
+			}
+			dst[i] = fold(fold(dst[i]^value^multiplierB, multiplierA), multiplierB)
+		}
+	}
+	return dst
+}
