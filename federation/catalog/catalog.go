@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"starcast/federation/source"
+	"starcast/internal/config"
 )
 
 // Catalog is the federated tables at one moment. It never changes; a refresh
@@ -34,9 +35,13 @@ type Source struct {
 	ServerVersion int
 	// Local marks a source that only the coordinator may read.
 	Local bool
-	// Err says why the source could not be described. Its tables are then those
-	// last seen, if any.
+	// Err says why a shard could not be described. The source's tables are then
+	// those last seen, if any.
 	Err error
+	// Options are the configuration's, by table name.
+	Options map[string]config.Table
+	// Problems are the Options that name no table.
+	Problems []error
 }
 
 // Shard is one upstream of a source. It is the same value in every catalog.
@@ -49,6 +54,14 @@ type Shard struct {
 	Peer string
 	// Address shows where the shard is, without a password.
 	Address string
+}
+
+// Database is equal for shards, of any sources, that one Snapshot can serve.
+func (s *Shard) Database() string {
+	if d, ok := s.Shard.(source.Database); ok {
+		return d.Identity()
+	}
+	return s.Name
 }
 
 // Table is a federated table. In the embedded description, estimates cover all
@@ -91,10 +104,15 @@ func (c *Catalog) Source(name string) *Source {
 // Table returns a source's table, or nil.
 func (c *Catalog) Table(sourceName, name string) *Table {
 	if s := c.Source(sourceName); s != nil {
-		for _, t := range s.Tables {
-			if t.Name == name {
-				return t
-			}
+		return s.table(name)
+	}
+	return nil
+}
+
+func (s *Source) table(name string) *Table {
+	for _, t := range s.Tables {
+		if t.Name == name {
+			return t
 		}
 	}
 	return nil

@@ -1,6 +1,13 @@
 package source
 
-import "starcast/internal/sqltype"
+import (
+	"strings"
+
+	"starcast/internal/sqltype"
+)
+
+// PublicName spells a TypeDefinition or a Collation as a sqltype.Type names it.
+func PublicName(name string) string { return `public."` + strings.ReplaceAll(name, `"`, `""`) + `"` }
 
 // Schema is what one shard holds.
 type Schema struct {
@@ -15,6 +22,9 @@ type Schema struct {
 	Collation Collation
 	// ServerVersion is PostgreSQL's server_version_num, or 0.
 	ServerVersion int
+	// Version stays the same for as long as nothing is written to the shard. It
+	// is empty if the shard cannot tell.
+	Version string
 }
 
 // Collation is a rule for sorting text.
@@ -23,6 +33,10 @@ type Collation struct {
 	Provider string // libc, icu or builtin
 	Locale   string
 	Loose    bool // nondeterministic
+	// CType is a libc collation's LC_CTYPE, if that differs from Locale.
+	CType string
+	// Rules are an ICU collation's tailoring rules.
+	Rules string
 }
 
 // TypeDefinition is an enum if it has Labels, and otherwise a domain.
@@ -59,6 +73,12 @@ type Table struct {
 	// Signature changes whenever the columns, their types or the keys do. It is
 	// the same on all shards that agree on those.
 	Signature string
+	// Restricted says that the upstream's role may read these columns but has
+	// no privilege on the table as a whole.
+	Restricted bool
+	// ExpectEmpty makes Open treat a table that has come to take up space as
+	// changed. The catalog sets it where it must see the first rows.
+	ExpectEmpty bool
 }
 
 // Column describes a column of a table.

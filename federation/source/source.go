@@ -22,6 +22,31 @@ type Shard interface {
 	Close()
 }
 
+// Database is a Shard that shows one schema of a database.
+type Database interface {
+	Shard
+	// Identity is equal, on all peers, for shards that are the same database
+	// and role. A Snapshot of one of them can read the tables of all.
+	Identity() string
+}
+
+// Sampler is a Shard that can tell cheaply what a table looks like, so that a
+// copy left on every shard is not mistaken for a sharded table.
+type Sampler interface {
+	Shard
+	// Sample digests a small table whole, whatever the order of its rows, and a
+	// bounded number of a large table's first rows.
+	Sample(ctx context.Context, table *Table) (Sample, error)
+}
+
+// Sample is equal for tables that look the same.
+type Sample struct {
+	Rows   int64
+	Digest string
+	// Whole says that the table has no other rows.
+	Whole bool
+}
+
 // Session is what a shard knows of the statement that reads it.
 type Session struct {
 	Settings sqltype.Settings
@@ -38,7 +63,8 @@ type Snapshot interface {
 	Version(table *Table) string
 	// Scan lends rows to emit, from up to workers goroutines numbered from 0,
 	// and stops the upstream's work if ctx ends or emit fails. It may read any
-	// table of the shard, also one that Open was not given.
+	// table of the shard, also one that Open was not given; but of the tables
+	// that a Query names besides the driving one, Open must know.
 	Scan(ctx context.Context, scan *Scan, workers int, emit func(worker int, b *vector.Batch) error) (ScanStats, error)
 	// Close gives back the snapshot's connections.
 	Close()
@@ -56,6 +82,9 @@ type Scan struct {
 	Filter  []*expr.Expr
 	// Keys let the shard drop rows that will find no partner.
 	Keys []KeyFilter
+	// Lookup says that an index will find the few rows of Table that the query
+	// wants, so that it should not be split.
+	Lookup bool
 }
 
 // Query is a SELECT with a gap for the driving table. The shard fills it with
