@@ -48,6 +48,9 @@ var elementOIDs = map[uint32]uint32{
 	3807: sqltype.JSONBOID,
 }
 
+// CanSpell reports whether Text knows type t.
+func CanSpell(t sqltype.Type) bool { return elementOIDs[t.OID] != 0 || portablePrinter(t) != nil }
+
 // Text spells a value in binary format so that any server reads it back
 // exactly, whatever its settings. It fails for types that it does not know and
 // for malformed values. The result is not yet quoted.

@@ -5,6 +5,7 @@ package eval
 
 import (
 	"context"
+	"strings"
 
 	"starcast/internal/memory"
 	"starcast/internal/sqltype"
@@ -35,4 +36,28 @@ type Env struct {
 	Workers int
 	// SpillDir is where operators put what does not fit in Memory.
 	SpillDir string
+
+	memos *memoSet // made on first use
+}
+
+// Bytewise reports whether a collation, spelled as in sqltype.Type, sorts text
+// by its bytes.
+func (env *Env) Bytewise(collation string) bool {
+	switch strings.TrimPrefix(strings.ReplaceAll(collation, `"`, ""), "pg_catalog.") {
+	case "", "default":
+		return env.ByteOrder
+	case "C", "POSIX", "ucs_basic":
+		return true
+	}
+	return false
+}
+
+// reserve charges n bytes for something that is worth keeping only if they are
+// to be had.
+func (env *Env) reserve(n int64) bool { return env.Memory != nil && env.Memory.Grow(n) == nil }
+
+func (env *Env) release(n int64) {
+	if n > 0 {
+		env.Memory.Shrink(n)
+	}
 }
