@@ -204,6 +204,9 @@ type CommonTable struct {
 	Output []expr.Column
 	// Recursive says that Root is a union whose last branch reads this table.
 	Recursive bool
+	// Shared marks a table that the planner has taken out of its With, to
+	// compute once for the whole statement.
+	Shared bool
 }
 
 // CommonScan reads a common table, under new IDs for all of its Output.

@@ -39,3 +39,7 @@ const (
 	StddevPop  = "stddev_pop"
 	StddevSamp = "stddev_samp"
 )
+
+func (f AggregateFunc) String() string {
+	return [...]string{"count", "sum", "min", "max", "any_value", "deviation", "merge_deviation"}[f]
+}

@@ -63,3 +63,35 @@ func connect(op Op, args []*Expr) *Expr {
 	}
 	return &Expr{Op: op, Type: sqltype.Bool, Args: args}
 }
+
+// When returns value where condition is true, and NULL elsewhere.
+func When(condition, value *Expr) *Expr { return Case(condition, value, Null(value.Type)) }
+
+// Case returns value where condition is true, and otherwise elsewhere.
+func Case(condition, value, otherwise *Expr) *Expr {
+	return &Expr{Op: OpCase, Type: value.Type, Args: []*Expr{condition, value, otherwise}}
+}
+
+// Coalesce returns value, or fallback where that is NULL.
+func Coalesce(value, fallback *Expr) *Expr {
+	return &Expr{Op: OpCoalesce, Type: value.Type, Args: []*Expr{value, fallback}}
+}
+
+// IsTrue tests a condition, taking NULL for false.
+func IsTrue(e *Expr) *Expr { return &Expr{Op: OpIsTrue, Type: sqltype.Bool, Args: []*Expr{e}} }
+
+// Integer returns the value of a bigint constant that is not NULL.
+func (e *Expr) Integer() (n int64, ok bool) {
+	if e == nil || e.Op != OpConst || e.Null || e.Type.OID != sqltype.Int8OID {
+		return 0, false
+	}
+	return int64(binary.BigEndian.Uint64(e.Value)), true
+}
+
+// Is reports whether e is the given boolean constant.
+func (e *Expr) Is(b bool) bool {
+	return e.Op == OpConst && !e.Null && e.Type.OID == sqltype.BoolOID && (e.Value[0] != 0) == b
+}
+
+// IsEquality reports whether e applies the operator =.
+func (e *Expr) IsEquality() bool { return e.Op == OpOperator && e.Name == "=" && len(e.Args) == 2 }

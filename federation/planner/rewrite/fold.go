@@ -1,0 +1,110 @@
+package rewrite
+
+import (
+	"starcast/federation/logical"
+	"starcast/internal/sqltype"
+	"starcast/internal/vector"
+	"starcast/joinexec/expr"
+)
+
+// placeholderName marks a value that plain EXPLAIN does not compute.
+const placeholderName = "placeholder"
+
+// Placeholder returns an expression that prints as text and is never evaluated.
+func Placeholder(text string, t sqltype.Type) *expr.Expr {
+	return &expr.Expr{Op: expr.OpOpaque, Type: t, Name: placeholderName, Parts: []string{text}}
+}
+
+// fold replaces constant expressions by their values, and plans that can have
+// no rows by empty ones.
+func (r *rewriter) fold(root logical.Node) logical.Node {
+	return r.q.Transform(root, func(n logical.Node) logical.Node {
+		for _, e := range n.Exprs() {
+			*e = r.simplify(*e)
+		}
+		return r.dropEmpty(n)
+	})
+}
+
+// HasLiteral reports whether constants of a type can be written as SQL.
+func HasLiteral(t sqltype.Type) bool {
+	switch t.OID {
+	case sqltype.ByteaOID, sqltype.UUIDOID, sqltype.IntervalOID:
+		return true
+	}
+	return logical.Travels(t) && (vector.KindOf(t) != vector.Bytes || t.IsText() || t.IsEnum())
+}
+
+func isConstant(e *expr.Expr) bool {
+	return movable(e) && !e.Contains(func(x *expr.Expr) bool { return x.Op == expr.OpColumn || x.Name == placeholderName })
+}
+
+// simplify works from left to right and leaves the arms that it drops alone, so
+// that a constant fails only where PostgreSQL's planner would evaluate it.
+func (r *rewriter) simplify(e *expr.Expr) *expr.Expr {
+	switch e.Op {
+	case expr.OpConst, expr.OpColumn:
+		return e
+	case expr.OpAnd, expr.OpOr:
+		return r.simplifyConnective(e)
+	case expr.OpCase:
+		return r.simplifyCase(e)
+	}
+	if r.err == nil && HasLiteral(e.Type) && isConstant(e) {
+		value, err := r.eval.Constant(e)
+		if r.err = err; err == nil {
+			return value
+		}
+	}
+	e = e.MapArgs(r.simplify)
+	if e.Op == expr.OpNot && e.Args[0].Op == expr.OpNot {
+		return e.Args[0].Args[0]
+	}
+	for _, arg := range e.Args {
+		if e.Strict && arg.Null && logical.Travels(e.Type) && !returnsSet(e) && propagatesNull(e) {
+			return expr.Null(e.Type)
+		}
+	}
+	return e
+}
+
+func (r *rewriter) simplifyConnective(e *expr.Expr) *expr.Expr {
+	decisive := e.Op == expr.OpOr
+	var args []*expr.Expr
+	for _, arg := range e.Args {
+		switch arg = r.simplify(arg); {
+		case arg.Is(decisive):
+			return arg
+		case arg.Op == e.Op:
+			args = append(args, arg.Args...)
+		case !arg.Is(!decisive):
+			args = append(args, arg)
+		}
+	}
+	if decisive {
+		return expr.Or(args...)
+	}
+	return expr.And(args...)
+}
+
+func (r *rewriter) simplifyCase(e *expr.Expr) *expr.Expr {
+	var args []*expr.Expr
+	last := e.Args[len(e.Args)-1]
+	for i := 0; i+1 < len(e.Args); i += 2 {
+		condition := r.simplify(e.Args[i])
+		if condition.Is(true) {
+			last = e.Args[i+1]
+			break
+		}
+		if condition.Op != expr.OpConst {
+			args = append(args, condition, r.simplify(e.Args[i+1]))
+		}
+	}
+	if len(args) == 0 {
+		return r.simplify(expr.Cast(last, e.Type))
+	}
+	simpler := *e
+	simpler.Args = append(simpler.Args[:0:0], args...)
+	simpler.Args = append(simpler.Args, r.simplify(last))
+	return &simpler
+}
