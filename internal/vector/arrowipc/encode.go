@@ -9,6 +9,7 @@ package arrowipc
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"strconv"
@@ -31,7 +32,9 @@ var scaledType = arrow.StructOf(
 // Encode returns a self-contained message with the batches. A Dict with more
 // Values than rows that use them is written flat.
 func Encode(batches []*vector.Batch) ([]byte, error) {
-	e := encoder{uses: map[*vector.Vector]int{}, dictionaries: map[*vector.Vector]*array.Data{}}
+	e := encoder{
+		uses: map[*vector.Vector]int{}, floats: map[*vector.Vector]int{}, dictionaries: map[*vector.Vector]*array.Data{},
+	}
 	var size int64
 	for _, b := range batches {
 		size += b.Size() + 128*int64(len(b.Columns)+2)
@@ -55,7 +58,8 @@ type encoder struct {
 	out    bytes.Buffer
 	stream *ipc.Writer
 	schema *arrow.Schema
-	// Both are keyed by a Dict's Values.
+	// These are keyed by a Dict's Values.
+	floats       map[*vector.Vector]int // serial numbers
 	uses         map[*vector.Vector]int
 	dictionaries map[*vector.Vector]*array.Data
 }
@@ -73,6 +77,12 @@ func (e *encoder) write(b *vector.Batch) error {
 		fields[i] = arrow.Field{Name: strconv.Itoa(i + 1), Type: columns[i].DataType(), Nullable: true}
 		if v.Kind == vector.Dict {
 			v = v.Values
+			// Arrow sends a dictionary again only if it differs by more than a
+			// tolerance, so each one of floats gets a stream of its own.
+			if v.Kind == vector.Floats {
+				e.floats[v] = cmp.Or(e.floats[v], len(e.floats)+1)
+				fields[i].Name += "." + strconv.Itoa(e.floats[v])
+			}
 		}
 		if v.Kind == vector.Ints && (v.Numeric || v.Scale > 0) {
 			fields[i].Metadata = arrow.NewMetadata([]string{scaleKey}, []string{strconv.Itoa(int(v.Scale))})
