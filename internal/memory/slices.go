@@ -1,6 +1,9 @@
 package memory
 
-import "unsafe"
+import (
+	"math"
+	"unsafe"
+)
 
 // hugePage is the size of a large page, and of the smallest array worth them.
 const hugePage = 2 << 20
@@ -30,3 +33,7 @@ func SizeOf[T any](s []T) int64 {
 	var element T
 	return int64(cap(s)) * int64(unsafe.Sizeof(element))
 }
+
+// Unlimited returns an account outside any peer's budget, for work whose memory
+// is bounded by a batch or was charged in advance.
+func Unlimited() *Account { return NewBudget(math.MaxInt64).Open() }

@@ -32,13 +32,14 @@ type canonicalizer struct {
 	columns []*vector.Vector
 }
 
-func newCanonicalizer(types []sqltype.Type) canonicalizer {
+func newCanonicalizer(types, others []sqltype.Type) canonicalizer {
 	c := canonicalizer{keys: make([]*eval.Key, len(types)), columns: make([]*vector.Vector, len(types))}
 	for i, t := range types {
-		if !eval.Hashable(t) {
-			t = sqltype.Bytea
+		if others == nil {
+			c.keys[i] = eval.NewKey(t)
+		} else {
+			c.keys[i] = eval.NewSharedKey(t, others[i])
 		}
-		c.keys[i] = eval.NewKey(t)
 	}
 	return c
 }
@@ -60,7 +61,7 @@ type Hasher struct {
 
 // NewHasher returns a hasher for one or more key columns, which it compares as
 // a Table does.
-func NewHasher(types []sqltype.Type) *Hasher { return &Hasher{keys: newCanonicalizer(types)} }
+func NewHasher(types []sqltype.Type) *Hasher { return &Hasher{keys: newCanonicalizer(types, nil)} }
 
 // Hash returns the hash of each row, in dst's array if that is large enough.
 func (h *Hasher) Hash(keys []*vector.Vector, dst []uint64) []uint64 {

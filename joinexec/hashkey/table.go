@@ -24,9 +24,9 @@ const Missing = math.MaxUint32
 // Table gives each distinct key an id, counted from 0 in order of first
 // appearance. Any number of Finders may read it while nothing is inserted.
 type Table struct {
-	types   []sqltype.Type
-	account *memory.Account
-	seed    uint64
+	types, others []sqltype.Type
+	account       *memory.Account
+	seed          uint64
 
 	count    int
 	expected int
@@ -41,8 +41,13 @@ type Table struct {
 
 // New returns an empty table for one or more key columns. Types for which
 // eval.Hashable does not hold are compared by their bytes.
-func New(types []sqltype.Type, account *memory.Account) *Table {
-	t := &Table{types: types, account: account, seed: rand.Uint64()}
+func New(types []sqltype.Type, account *memory.Account) *Table { return NewShared(types, nil, account) }
+
+// NewShared is New with the promise that every key, inserted or sought, has its
+// entry in types or in others, typmod included. That lets numerics of one
+// declared scale be hashed as integers.
+func NewShared(types, others []sqltype.Type, account *memory.Account) *Table {
+	t := &Table{types: types, others: others, account: account, seed: rand.Uint64()}
 	t.finder = t.NewFinder()
 	return t
 }
@@ -183,7 +188,9 @@ type probes struct {
 }
 
 // NewFinder returns a reader of t.
-func (t *Table) NewFinder() *Finder { return &Finder{table: t, keys: newCanonicalizer(t.types)} }
+func (t *Table) NewFinder() *Finder {
+	return &Finder{table: t, keys: newCanonicalizer(t.types, t.others)}
+}
 
 // Find returns the id of each row of keys, or Missing, in dst's array if that
 // is large enough. Integers may be wider or narrower than those inserted.
