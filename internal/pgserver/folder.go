@@ -43,6 +43,8 @@ type folder struct {
 	path string
 	// owner is who programs run as, or nil for ourselves.
 	owner *syscall.Credential
+	// env is added to the programs' environment.
+	env []string
 	// lock tells sweep in other processes that the folder is in use.
 	lock     *os.File
 	watchdog *exec.Cmd
@@ -161,6 +163,7 @@ func (f *folder) command(ctx context.Context, program string, args ...string) *e
 			cmd.Env = append(cmd.Env, name+"="+value)
 		}
 	}
+	cmd.Env = append(cmd.Env, f.env...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Credential: f.owner}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGQUIT) }
 	return cmd

@@ -27,8 +27,11 @@ import (
 type Options struct {
 	// Provider is libc (the default), icu or, from PostgreSQL 17, builtin.
 	Provider string
-	// Locale is the provider's name for the default collation.
+	// Locale is the provider's name for the default collation. A libc locale
+	// that the machine lacks is compiled for this server alone.
 	Locale string
+	// ExtraLocales are more libc locales to provide, where that is possible.
+	ExtraLocales []string
 	// TCP also listens on a free loopback port, with password authentication.
 	TCP bool
 	// Superuser defaults to postgres, and Password to a random one. The socket
@@ -61,6 +64,7 @@ func Start(ctx context.Context, options Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
+	options.Provider, options.Locale = cmp.Or(options.Provider, "libc"), cmp.Or(options.Locale, "C")
 	options.Superuser = cmp.Or(options.Superuser, "postgres")
 	options.Password = cmp.Or(options.Password, rand.Text())
 	return launch(ctx, in, options, (*Server).initdb)
@@ -89,6 +93,9 @@ func launch(ctx context.Context, in Installation, options Options, fill func(*Se
 	if s.log, err = s.folder.createFile("postgres.log"); err != nil {
 		return nil, err
 	}
+	if err := s.provideLocales(ctx); err != nil {
+		return nil, err
+	}
 	if err := fill(s, ctx); err != nil {
 		return nil, err
 	}
@@ -106,10 +113,9 @@ func launch(ctx context.Context, in Installation, options Options, fill func(*Se
 func (s *Server) initdb(ctx context.Context) error {
 	args := []string{"--pgdata", s.DataDir(), "--no-sync", "--no-instructions", "--encoding=UTF8", "--locale=C",
 		"--text-search-config=english", "--username", s.options.Superuser, "--auth-local=trust"}
-	switch provider, locale := s.options.Provider, cmp.Or(s.options.Locale, "C"); provider {
-	case "", "libc":
+	if provider, locale := s.options.Provider, s.options.Locale; provider == "libc" {
 		args = append(args, "--lc-collate", locale, "--lc-ctype", locale)
-	default:
+	} else {
 		args = append(args, "--locale-provider", provider, "--"+provider+"-locale", locale)
 	}
 	if !s.options.TCP {
@@ -169,9 +175,6 @@ func (s *Server) Restart(ctx context.Context) error {
 	s.signal(syscall.SIGINT)
 	cmd := s.folder.command(context.WithoutCancel(ctx), s.Programs.Path("postgres"), "-D", s.DataDir(), "-p", strconv.Itoa(s.port))
 	cmd.Stdout, cmd.Stderr = s.log, s.log
-	if _, err := os.Stat(s.localeDir()); err == nil {
-		cmd.Env = append(cmd.Env, "LOCPATH="+s.localeDir()+":"+systemLocales)
-	}
 	if err := s.folder.start(cmd); err != nil {
 		return err
 	}

@@ -1,0 +1,102 @@
+-- Run once, by the superuser, in a new companion.
+
+SET LOCAL allow_system_table_mods = on;
+CREATE SCHEMA pg_starcast;
+CREATE SCHEMA starcast;
+GRANT USAGE ON SCHEMA pg_starcast, starcast TO PUBLIC;
+
+CREATE EXTENSION file_fdw SCHEMA pg_starcast;
+CREATE SERVER handover FOREIGN DATA WRAPPER file_fdw;
+
+-- Tools that list databases should offer only ours.
+UPDATE pg_database SET datallowconn = false WHERE datname = 'template1';
+
+-- Clients may not run SQL that we have not seen, or store anything but temp tables.
+REVOKE USAGE ON LANGUAGE plpgsql, sql FROM PUBLIC;
+DO $$
+DECLARE
+    f regprocedure;
+BEGIN
+    FOR f IN SELECT oid FROM pg_proc
+        WHERE proname ~ '^((query|cursor|table|schema|database)_to_xml|lo_|lo(read|write)$|ts_stat$|pg_logical_emit_message$)'
+            OR oid = 'ts_rewrite(tsquery, text)'::regprocedure
+    LOOP
+        EXECUTE format('REVOKE EXECUTE ON FUNCTION %s FROM PUBLIC', f);
+    END LOOP;
+
+    IF to_regprocedure('pg_catalog.any_value(anyelement)') IS NULL THEN
+        CREATE FUNCTION pg_starcast.first_of(anyelement, anyelement) RETURNS anyelement
+            LANGUAGE sql IMMUTABLE STRICT AS 'SELECT $1';
+        CREATE AGGREGATE pg_catalog.any_value(anyelement) (SFUNC = pg_starcast.first_of, STYPE = anyelement);
+    END IF;
+END
+$$;
+
+-- The routines below pass requests to the session: see ParseRequest. They raise
+-- INFO, the one level that client_min_messages cannot hide.
+
+-- These run under the caller's search_path, which resolves the table's name.
+DO $$
+DECLARE
+    procedure text;
+BEGIN
+    FOREACH procedure IN ARRAY ARRAY['cache', 'uncache', 'refresh'] LOOP
+        EXECUTE format($create$
+            CREATE PROCEDURE starcast.%1$I(table_name text) LANGUAGE plpgsql AS $body$
+            DECLARE
+                parts pg_catalog.text[];
+            BEGIN
+                IF table_name IS NULL THEN
+                    RAISE null_value_not_allowed USING MESSAGE = 'table name must not be null';
+                END IF;
+                parts := (pg_catalog.pg_identify_object_as_address(
+                    'pg_catalog.pg_class'::pg_catalog.regclass, table_name::pg_catalog.regclass, 0)).object_names;
+                RAISE INFO USING ERRCODE = 'SC001', MESSAGE = %1$L, SCHEMA = parts[1], TABLE = parts[2];
+            END
+            $body$;
+            REVOKE EXECUTE ON PROCEDURE starcast.%1$I FROM PUBLIC
+        $create$, procedure);
+    END LOOP;
+END
+$$;
+
+-- A backend that is idle while the peers work ignores a cancel, so the session
+-- has to hear of it too. Built-in functions cannot be replaced, only moved aside.
+REVOKE EXECUTE ON FUNCTION pg_cancel_backend, pg_terminate_backend FROM PUBLIC;
+UPDATE pg_proc SET pronamespace = 'pg_starcast'::regnamespace
+    WHERE proname IN ('pg_cancel_backend', 'pg_terminate_backend');
+
+CREATE FUNCTION pg_starcast.announce_signal(procedure text, action text, target integer) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    victim record;
+BEGIN
+    PERFORM pg_stat_clear_snapshot();
+    SELECT usename INTO victim FROM pg_stat_activity WHERE pid = target AND (datid IS NOT NULL OR usename IS NOT NULL);
+    IF NOT FOUND THEN
+        RETURN;
+    END IF;
+    IF victim.usename IS NULL OR victim.usename IN (current_user, :'worker') THEN
+        RAISE insufficient_privilege USING MESSAGE = 'permission denied to ' || action,
+            DETAIL = 'The process belongs to Starcast itself.';
+    END IF;
+    IF victim.usename <> session_user AND NOT has_function_privilege(session_user, 'starcast.refresh(text)', 'EXECUTE') THEN
+        RAISE insufficient_privilege USING MESSAGE = 'permission denied to ' || action,
+            DETAIL = 'Only admins may signal the sessions of other users.';
+    END IF;
+    RAISE INFO USING ERRCODE = 'SC001', MESSAGE = procedure, DETAIL = target;
+END
+$$;
+REVOKE EXECUTE ON FUNCTION pg_starcast.announce_signal FROM PUBLIC;
+
+CREATE FUNCTION pg_catalog.pg_cancel_backend(integer) RETURNS boolean
+LANGUAGE sql STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT pg_starcast.announce_signal('pg_cancel_backend', 'cancel query', $1);
+    SELECT pg_starcast.pg_cancel_backend($1)
+$$;
+
+CREATE FUNCTION pg_catalog.pg_terminate_backend(pid integer, timeout bigint DEFAULT 0) RETURNS boolean
+LANGUAGE sql STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT pg_starcast.announce_signal('pg_terminate_backend', 'terminate process', $1);
+    SELECT pg_starcast.pg_terminate_backend($1, $2)
+$$;
