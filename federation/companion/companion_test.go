@@ -55,8 +55,9 @@ func shared(t testing.TB) *Companion {
 	t.Helper()
 	c, err := startShared()
 	must(t, err)
-	must(t, c.Reconfigure(t.Context(), testUsers, nil, testSettings))
-	must(t, c.Sync(t.Context(), sample()))
+	must(t, c.change(t.Context(), func(b *blueprint) {
+		b.Users, b.Views, b.Settings, b.catalog = testUsers, nil, testSettings, sample()
+	}))
 	return c
 }
 

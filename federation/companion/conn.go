@@ -95,7 +95,6 @@ func (c *Conn) Close() {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	_ = c.PgConn.Close(ctx) // the socket is closed whatever happens
-	<-c.CleanupDone()
 	c.recycle()
 	c.dropSpare(ctx, 0)
 }

@@ -45,11 +45,15 @@ func (c *Conn) HandOver(ctx context.Context, types []sqltype.Type, produce func(
 	if err := c.checkEncoding(); err != nil {
 		return "", err
 	}
-	s, err := c.takeSlot(ctx, types)
+	carriers := make([]sqltype.Type, len(types))
+	for i, t := range types {
+		carriers[i] = sqltype.Of(t.OID)
+	}
+	s, err := c.takeSlot(ctx, carriers)
 	if err != nil {
 		return "", err
 	}
-	rows, err := c.fill(s, types, produce)
+	rows, err := c.fill(s, carriers, produce)
 	if err != nil {
 		c.vacate(s)
 		return "", err
@@ -66,13 +70,13 @@ func restore(types []sqltype.Type) string {
 	})
 }
 
-func (c *Conn) takeSlot(ctx context.Context, types []sqltype.Type) (*slot, error) {
+func (c *Conn) takeSlot(ctx context.Context, carriers []sqltype.Type) (*slot, error) {
 	if len(c.lent) >= maxLent {
 		return nil, sqlerr.New(sqlerr.ProgramLimitExceeded, "more than %d intermediate results are open", maxLent).
 			WithHint("Close some cursors, or end the transaction.")
 	}
-	columns := list(types, func(i int, t sqltype.Type) string {
-		return fmt.Sprintf("c%d %s", i+1, deparse.TypeName(sqltype.Of(t.OID)))
+	columns := list(carriers, func(i int, t sqltype.Type) string {
+		return fmt.Sprintf("c%d %s", i+1, deparse.TypeName(t))
 	})
 	if i := slices.IndexFunc(c.spare, func(s *slot) bool { return s.columns == columns }); i >= 0 {
 		s := c.spare[i]

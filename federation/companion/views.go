@@ -8,6 +8,9 @@ import (
 	"starcast/internal/sqlerr"
 )
 
+// undefinedObject is the SQLSTATE for an unknown type or collation.
+const undefinedObject = "42704"
+
 func viewName(v config.View) name { return name{"public", v.Name} }
 
 // markFreshViews adds to fresh the views whose text and relations are unchanged.
@@ -45,7 +48,7 @@ func (p *pass) createViews() {
 	}
 	sourceDown := slices.ContainsFunc(p.catalog.Sources, func(s *catalog.Source) bool { return s.Err != nil })
 	for _, v := range missing {
-		if err := failures[v.Name]; sourceDown && sqlerr.Is(err, sqlerr.UndefinedTable) {
+		if err := failures[v.Name]; sourceDown && (sqlerr.Is(err, sqlerr.UndefinedTable) || sqlerr.Is(err, undefinedObject)) {
 			p.unfinished = true
 		} else {
 			p.check(relation{view: &v}.label(), err)
