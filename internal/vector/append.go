@@ -121,6 +121,9 @@ func (v *Vector) Append(src *Vector) {
 		src = src.Flat(new(Vector))
 	}
 	v.adopt(src)
+	if v.Kind == Ints && src.Kind == Ints && v.Scale < src.Scale {
+		v.raiseScale(src.Scale)
+	}
 	if v.Kind != src.Kind || v.Kind == Ints && v.Scale != src.Scale {
 		for i := range more {
 			v.AppendRow(src, i)

@@ -2,6 +2,7 @@ package arrowipc
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,12 +11,13 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
+	"github.com/zeebo/xxh3"
 
 	"starcast/internal/sqlerr"
 	"starcast/internal/vector"
 )
 
-const endOfStream = "\xff\xff\xff\xff\x00\x00\x00\x00"
+const checksumSize = 8
 
 // Decode reads a message that Encode wrote. The caller owns the batches, which
 // share no memory with it. Consecutive batches that shared Values do so again.
@@ -29,11 +31,11 @@ func Decode(message []byte) (batches []*vector.Batch, err error) {
 			batches, err = nil, sqlerr.New(sqlerr.DataCorrupted, "invalid Arrow message: %w", err)
 		}
 	}()
-	// Arrow takes the end of its input for the end of a stream.
-	if len(message) > 0 && !bytes.HasSuffix(message, []byte(endOfStream)) {
-		return nil, errors.New("it is cut short")
+	end := len(message) - checksumSize
+	if end < 0 || binary.LittleEndian.Uint64(message[end:]) != xxh3.Hash(message[:end]) {
+		return nil, errors.New("wrong checksum")
 	}
-	for in := bytes.NewReader(message); in.Len() > 0 && err == nil; {
+	for in := bytes.NewReader(message[:end]); in.Len() > 0 && err == nil; {
 		batches, err = readStream(batches, in)
 	}
 	return batches, err

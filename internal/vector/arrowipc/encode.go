@@ -4,12 +4,14 @@
 // uint32 indices. A numeric's scale is in its field's metadata, and one with
 // per-row scales is a struct of int64 and uint8. Because a column's form can
 // differ by batch, a message is a series of IPC streams, one for each run of
-// batches with the same forms.
+// batches with the same forms. A checksum ends it, because Arrow's reader
+// allocates whatever a damaged length asks for, which can end the process.
 package arrowipc
 
 import (
 	"bytes"
 	"cmp"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"strconv"
@@ -18,6 +20,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/zeebo/xxh3"
 
 	"starcast/internal/vector"
 )
@@ -50,8 +53,10 @@ func Encode(batches []*vector.Batch) ([]byte, error) {
 			return nil, fmt.Errorf("could not encode a batch: %w", errors.Join(err, e.endStream()))
 		}
 	}
-	err := e.endStream()
-	return e.out.Bytes(), err
+	if err := e.endStream(); err != nil {
+		return nil, err
+	}
+	return binary.LittleEndian.AppendUint64(e.out.Bytes(), xxh3.Hash(e.out.Bytes())), nil
 }
 
 type encoder struct {
