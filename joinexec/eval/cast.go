@@ -3,6 +3,7 @@ package eval
 import (
 	"bytes"
 	"math"
+	"slices"
 	"strconv"
 	"unicode/utf8"
 
@@ -186,6 +187,9 @@ func castToNumeric(from, to sqltype.Type) kernel {
 	if !ok {
 		return convert
 	}
+	tooLong := func(x int64) bool {
+		return precision <= numeric.MaxScale && numeric.Magnitude(x) >= uint64(numeric.Pow10[precision])
+	}
 	var loose vector.Vector
 	fit := numericRows(func(c *call, i int) error {
 		if loose.IsNull(i) { // punted already
@@ -193,7 +197,7 @@ func castToNumeric(from, to sqltype.Type) kernel {
 			return nil
 		}
 		x, ok := roundScaled(&loose, i, int64(scale), numeric.HalfAway)
-		if ok && (precision > numeric.MaxScale || numeric.Magnitude(x) < uint64(numeric.Pow10[precision])) {
+		if ok && !tooLong(x) {
 			c.out.AppendScaled(x, uint8(scale))
 			return nil
 		}
@@ -206,6 +210,11 @@ func castToNumeric(from, to sqltype.Type) kernel {
 			return err
 		}
 		loose, c.out = c.out, loose
+		c.out.Reset(vector.Ints)
+		c.out.Numeric, c.out.Scale = true, uint8(scale)
+		if roundAll(c.ints(), &loose, int64(scale), numeric.HalfAway) && !slices.ContainsFunc(c.out.Ints, tooLong) {
+			return nil
+		}
 		return fit(c)
 	}
 }

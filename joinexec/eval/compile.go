@@ -38,7 +38,7 @@ func (c *compiler) compile(e *expr.Expr) node {
 	}
 	c.perCode = true
 	defer func() { c.perCode = false }()
-	return &perCode{env: c.env, source: c.operation(e), result: e.Type, column: column{slot: c.slots[id]}}
+	return c.newPerCode(e)
 }
 
 // soleColumn returns the first column that e reads, or 0, and whether it reads

@@ -46,7 +46,7 @@ func (env *Env) Bytewise(collation string) bool {
 	switch strings.TrimPrefix(strings.ReplaceAll(collation, `"`, ""), "pg_catalog.") {
 	case "", "default":
 		return env.ByteOrder
-	case "C", "POSIX", "ucs_basic":
+	case "C", "POSIX", "ucs_basic", "pg_c_utf8":
 		return true
 	}
 	return false

@@ -74,6 +74,9 @@ func TestArithmetic(t *testing.T) {
 	o.checkCalls(expr.OpFunction, "sqrt", "float8")
 	for _, name := range []string{"round", "trunc"} {
 		o.checkNative(o.node(expr.OpFunction, name, o.column("numeric"), expr.Cast(o.column("int2"), sqltype.Int4)))
+		for _, scale := range []int32{-1, 1, 5, 18} {
+			o.checkNative(o.node(expr.OpFunction, name, o.column("numeric"), expr.Int4(scale)))
+		}
 	}
 }
 

@@ -22,7 +22,7 @@ func (env *Env) list(e *expr.Expr) builder {
 			if members == nil {
 				return nil
 			}
-			return c.call(&test, membership(NewKey(left.Type), members, bit(isNotIn)))
+			return c.call(&test, membership(NewKey(left.Type), members, isNotIn))
 		}
 	}
 	expanded := &expr.Expr{Op: expr.OpAnd, Type: e.Type}
@@ -43,7 +43,7 @@ func (env *Env) list(e *expr.Expr) builder {
 	return env.native(expanded)
 }
 
-func membership(key *Key, members *vector.Vector, negate int64) kernel {
+func membership(key *Key, members *vector.Vector, negate bool) kernel {
 	hasNull := slices.Contains(members.Nulls, true)
 	members = key.Canonical(members)
 	var find func(out []int64, in operand)
@@ -55,10 +55,13 @@ func membership(key *Key, members *vector.Vector, negate int64) kernel {
 	return func(c *call) error {
 		out := c.ints()
 		find(out, operand{key.Canonical(c.in[0].Vector), c.in[0].mask})
-		for i, found := range out {
-			if out[i] ^= negate; hasNull && found == 0 {
+		for i := 0; hasNull && i < len(out); i++ {
+			if out[i] == 0 {
 				c.setNull(i)
 			}
+		}
+		for i := 0; negate && i < len(out); i++ {
+			out[i] ^= 1
 		}
 		return nil
 	}
@@ -89,7 +92,6 @@ func intSet(members *vector.Vector) func(out []int64, in operand) {
 		}
 	}
 	if len(values) > 0 && uint64(slices.Max(values)-slices.Min(values)) < maxBitmapSpan {
-		// Every value out of range reads the clear bit at the end.
 		low := slices.Min(values)
 		end := uint64(slices.Max(values)-low) + 1
 		bitmap := make([]int64, end/64+1)
@@ -98,8 +100,9 @@ func intSet(members *vector.Vector) func(out []int64, in operand) {
 		}
 		return func(out []int64, in operand) {
 			for i := range out {
-				at := min(uint64(in.int(i)-low), end)
-				out[i] = bitmap[at/64] >> (at % 64) & 1
+				at := uint64(in.int(i) - low)
+				inside := bit(at < end)
+				out[i] = bitmap[at/64*uint64(inside)] >> (at % 64) & inside
 			}
 		}
 	}

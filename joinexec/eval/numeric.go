@@ -212,7 +212,7 @@ func roundScaled(v *vector.Vector, i int, to int64, mode numeric.Rounding) (int6
 const maxRoundingScale = 1000
 
 func numericRound(mode numeric.Rounding) kernel {
-	return numericRows(func(c *call, i int) error {
+	byRow := numericRows(func(c *call, i int) error {
 		in := c.in[0]
 		var scale int64
 		if len(c.in) > 1 {
@@ -225,6 +225,38 @@ func numericRound(mode numeric.Rounding) kernel {
 		}
 		return nil
 	})
+	return func(c *call) error {
+		scales := scalarZero
+		if len(c.in) > 1 {
+			scales = c.in[1].Ints
+		}
+		if len(scales) > 1 || !roundAll(c.ints(), c.in[0].Vector, scales[0], mode) {
+			return byRow(c)
+		}
+		c.out.Scale = uint8(scales[0])
+		return nil
+	}
+}
+
+// roundAll is roundScaled for a whole vector, without branches. It fails unless
+// every row surely fits.
+func roundAll(out []int64, v *vector.Vector, to int64, mode numeric.Rounding) bool {
+	if v.Kind != vector.Ints || len(v.Ints) != len(out) || to < 0 || to > numeric.MaxScale {
+		return false
+	}
+	if to >= int64(v.Scale) {
+		return multiply(out, v.Ints, numeric.Pow10[to-int64(v.Scale):][:1]) < 63
+	}
+	// What is added to the magnitude before it is truncated, by sign.
+	unit := uint64(numeric.Pow10[int64(v.Scale)-to])
+	bias := [...][2]uint64{
+		numeric.HalfAway: {unit / 2, unit / 2}, numeric.TowardZero: {0, 0},
+		numeric.Floor: {0, unit - 1}, numeric.Ceiling: {unit - 1, 0},
+	}[mode]
+	for i, x := range v.Ints {
+		out[i] = (int64((numeric.Magnitude(x)+bias[uint64(x)>>63])/unit) ^ x>>63) - x>>63
+	}
+	return true
 }
 
 // variance returns the kernel of an intrinsic of the variance family, or nil.

@@ -309,7 +309,8 @@ func (o *oracle) check(e *expr.Expr, limit int) {
 			}
 		}
 	}
-	o.agrees(e, p, good, true)
+	// A dictionary is worked out once enough rows have used it.
+	o.agrees(e, p, slices.Repeat(good, 1+700/(len(good)+1)), true)
 }
 
 func describe(err error) string {

@@ -56,7 +56,18 @@ func (env *Env) reducer(e *expr.Expr, a, b sqltype.Type, ordered bool) reducer {
 	case ordered:
 		return threeWay(func(a, b operand, i int) int { return bytes.Compare(a.bytes(i), b.bytes(i)) })
 	}
-	return threeWay(func(a, b operand, i int) int { return int(bit(!bytes.Equal(a.bytes(i), b.bytes(i)))) })
+	return byteEquality()
+}
+
+func byteEquality() reducer {
+	var differs []int64
+	return func(a, b operand, n int) (x, y []int64) {
+		differs = vector.Resize(differs, n)
+		for i := range differs {
+			differs[i] = bit(!bytes.Equal(a.bytes(i), b.bytes(i)))
+		}
+		return differs, scalarZero
+	}
 }
 
 // collation returns the collation in force at e.
