@@ -11,6 +11,23 @@ CREATE SERVER handover FOREIGN DATA WRAPPER file_fdw;
 -- Tools that list databases should offer only ours.
 UPDATE pg_database SET datallowconn = false WHERE datname = 'template1';
 
+-- Some tools that read information_schema skip only the schemas that they know.
+DO $$
+DECLARE
+    v regclass;
+    schema_column name;
+BEGIN
+    FOR v, schema_column IN SELECT attrelid, attname FROM pg_attribute JOIN pg_class c ON c.oid = attrelid
+        WHERE relnamespace = 'information_schema'::regnamespace AND attname IN ('table_schema', 'schema_name')
+            AND relname IN ('schemata', 'tables', 'views', 'columns', 'table_privileges', 'column_privileges',
+                'table_constraints', 'key_column_usage')
+    LOOP
+        EXECUTE format('CREATE OR REPLACE VIEW %s AS SELECT * FROM (%s) AS v WHERE %I <> %L',
+            v, rtrim(pg_get_viewdef(v), ';'), schema_column, 'pg_starcast');
+    END LOOP;
+END
+$$;
+
 -- Clients may not run SQL that we have not seen, or store anything but temp tables.
 REVOKE USAGE ON LANGUAGE plpgsql, sql FROM PUBLIC;
 DO $$

@@ -136,7 +136,7 @@ func fileError(err error) error {
 		return nil
 	}
 	code := sqlerr.IOError
-	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG) {
 		code = sqlerr.DiskFull
 	}
 	return sqlerr.New(code, "could not store an intermediate result: %w", err)

@@ -83,10 +83,20 @@ func TestSlotsAreReusedAndDropped(t *testing.T) {
 	expect(t, observer, slots, "0")
 }
 
-func TestAFullDiskHasItsOwnCode(t *testing.T) {
-	if err := fileError(fmt.Errorf("write: %w", syscall.ENOSPC)); !sqlerr.Is(err, sqlerr.DiskFull) {
+func TestRunningOutOfSpaceFailsOneHandOver(t *testing.T) {
+	conn := connect(t, shared(t), "postgres")
+	types := []sqltype.Type{sqltype.Text}
+	large := fetch(t, conn, "SELECT repeat('x', 2000000)", types...)
+
+	var limit syscall.Rlimit
+	must(t, syscall.Getrlimit(syscall.RLIMIT_FSIZE, &limit))
+	must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 1 << 20, Max: limit.Max}))
+	_, err := conn.HandOver(t.Context(), types, func(emit func(*vector.Batch) error) error { return emit(large) })
+	must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &limit))
+	if !sqlerr.Is(err, sqlerr.DiskFull) {
 		t.Errorf("got %v", err)
 	}
+	expect(t, conn, "SELECT length(c1) FROM "+handOver(t, conn, large, types...), "2000000")
 }
 
 func TestQueryFailuresSpareTheTransaction(t *testing.T) {

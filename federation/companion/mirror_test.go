@@ -11,6 +11,7 @@ import (
 	"starcast/internal/config"
 	"starcast/internal/sqlerr"
 	"starcast/internal/sqltype"
+	"starcast/internal/vector"
 )
 
 const (
@@ -21,8 +22,10 @@ const (
 func TestShadowsDescribeTheCatalog(t *testing.T) {
 	c := shared(t)
 	conn := connect(t, c, "postgres")
+	handOver(t, conn, &vector.Batch{})
+	expect(t, conn, "SELECT constraint_name, unique_constraint_name FROM information_schema.referential_constraints", "whose|PRIMARY")
 	expect(t, conn, `SELECT table_schema, table_name, table_type FROM information_schema.tables
-		WHERE table_schema !~ '^(pg_|information_schema)' ORDER BY 1, 2`,
+		WHERE table_schema NOT IN ('pg_catalog', 'information_schema') ORDER BY 1, 2`,
 		"crm|Recent ones|VIEW\ncrm|contact|BASE TABLE\ncrm|customer|BASE TABLE\nsales|orders|BASE TABLE\nstarcast|peers|BASE TABLE")
 	expect(t, conn, `SELECT attname, format_type(atttypid, atttypmod), attnotnull, attcollation::regcollation, col_description(attrelid, attnum)
 		FROM pg_attribute WHERE attrelid = 'customer'::regclass AND attnum > 0 ORDER BY attnum`,

@@ -57,9 +57,11 @@ func (p *pass) syncGrants() {
 		readers := slices.DeleteFunc(slices.Clone(p.roles), func(role string) bool { return !current.Allowed(role, sh.oid) })
 		grant := ""
 		if len(readers) > 0 {
-			grant = "GRANT SELECT ON " + sh.name.quoted() + " TO " + quoteNames(readers)
+			// information_schema shows keys only to those with more than SELECT.
+			// REFERENCES allows nothing, as a temp table cannot refer to a permanent one.
+			grant = "GRANT SELECT, REFERENCES ON " + sh.name.quoted() + " TO " + quoteNames(readers)
 		}
-		p.ensure(&sh.grants, sh.label(), "REVOKE SELECT ON "+sh.name.quoted()+" FROM "+everyone, grant)
+		p.ensure(&sh.grants, sh.label(), "REVOKE ALL ON "+sh.name.quoted()+" FROM "+everyone, grant)
 	}
 }
 

@@ -117,6 +117,10 @@ func (s *Server) initdb(ctx context.Context) error {
 		args = append(args, "--lc-collate", locale, "--lc-ctype", locale)
 	} else {
 		args = append(args, "--locale-provider", provider, "--"+provider+"-locale", locale)
+		// Text search takes its letters from libc, whatever the provider.
+		if s.HasLocale(ctx, "C.UTF-8") {
+			args = append(args, "--lc-ctype", "C.UTF-8")
+		}
 	}
 	if !s.options.TCP {
 		return s.folder.run(ctx, s.Programs.Path("initdb"), append(args, "--auth-host=reject")...)

@@ -103,7 +103,7 @@ func TestLifeOfAServer(t *testing.T) {
 
 	standby, err := s.Standby(t.Context())
 	must(t, err)
-	defer standby.Stop()
+	defer func() { must(t, standby.Stop()) }()
 	expect(t, standby, "SELECT pg_is_in_recovery()", "t")
 	expect(t, s, "UPDATE t SET n = 8 RETURNING n", "8")
 	eventually(t, "the standby catches up", func() bool { return ask(standby.URL("postgres"), "TABLE t") == "8" })
