@@ -56,7 +56,8 @@ func (s *snapshot) Scan(ctx context.Context, scan *source.Scan, workers int, emi
 
 	lookup := scan.Lookup || keys.lookup
 	wanted := 1
-	if query.Splittable && f.splittable && !lookup && s.version >= tidRangeVersion {
+	// A privilege on some columns does not extend to ctid.
+	if query.Splittable && f.splittable && !t.Restricted && !lookup && s.version >= tidRangeVersion {
 		wanted = int(min(int64(workers), f.totalPages()/s.shard.partPages))
 	}
 	if wanted > 1 || !lookup && (!f.splittable || f.totalPages() > briefPages) {
