@@ -225,6 +225,15 @@ func (b *Batch) Append(src *Batch) {
 // Concat copies batches of the given types into one with flat columns.
 func Concat(types []sqltype.Type, batches []*Batch) *Batch {
 	all := NewBatch(types)
+	for c, v := range all.Columns {
+		var ints, floats, offsets, data int
+		for _, b := range batches {
+			src := b.Columns[c]
+			ints, floats, offsets, data = ints+len(src.Ints), floats+len(src.Floats), offsets+len(src.Offsets), data+len(src.Data)
+		}
+		v.Ints, v.Floats = make([]int64, 0, ints), make([]float64, 0, floats)
+		v.Offsets, v.Data = make([]int32, 0, offsets), make([]byte, 0, data)
+	}
 	for _, b := range batches {
 		all.Append(b)
 	}

@@ -77,7 +77,7 @@ func (m *marks) grow(n int) { m.newest, m.of = len(m.of), extend(m.of, n) }
 // so include those that the last grow added.
 func (m *marks) set(ids []uint32, mark uint8, all bool) {
 	of := m.of
-	if m.even == m.newest && (m.even == 0 || m.common == mark) && (all || len(of) == 1) {
+	if (m.even == 0 || m.even > 0 && m.common == mark) && (all && m.even == m.newest || len(of) == 1) {
 		for i := m.even; i < len(of); i++ {
 			of[i] = mark
 		}
@@ -119,7 +119,16 @@ func (c *rowCount) add(context.Context) error {
 		counts[0] += int64(len(c.arg.ids))
 		return nil
 	}
-	for _, id := range c.arg.ids {
+	// Four at a time, for the reason that addWrapping gives.
+	ids := c.arg.ids
+	for ; len(ids) >= 4; ids = ids[4:] {
+		p, q, r, s := &counts[ids[0]], &counts[ids[1]], &counts[ids[2]], &counts[ids[3]]
+		*p++
+		*q++
+		*r++
+		*s++
+	}
+	for _, id := range ids {
 		counts[id]++
 	}
 	return nil

@@ -23,29 +23,44 @@ func (w *wideSums) add(values []int64, ids []uint32) {
 		w.addToOne(values)
 		return
 	}
-	for len(values) > 0 {
-		n := addUntilOverflow(w.low, values, ids)
-		if n < len(values) {
-			w.low[ids[n]] += values[n]
-			w.carry(ids[n], values[n]>>63|1)
-			n++
+	if addWrapping(w.low, values, ids) {
+		return
+	}
+	// Take the values out again, and this time see where they overflow.
+	for i, value := range values {
+		w.low[ids[i]] -= value
+	}
+	for i, value := range values {
+		if addTo(&w.low[ids[i]], value) < 0 {
+			w.carry(ids[i], value>>63|1)
 		}
-		values, ids = values[n:], ids[n:]
 	}
 }
 
-// addUntilOverflow returns how many values it added.
-func addUntilOverflow(sums, values []int64, ids []uint32) int {
+// addWrapping adds each value to its group's sum, and reports whether none
+// overflowed. It finds four sums before it stores to any, so that a processor
+// which does not move loads ahead of stores still works on several at once.
+func addWrapping(sums, values []int64, ids []uint32) bool {
+	var overflow int64
 	ids = ids[:len(values)]
-	for i, value := range values {
-		old := sums[ids[i]]
-		sum := old + value
-		if (old^sum)&(value^sum) < 0 {
-			return i
-		}
-		sums[ids[i]] = sum
+	i := 0
+	for ; i+4 <= len(ids); i += 4 {
+		at, v := (*[4]uint32)(ids[i:]), (*[4]int64)(values[i:])
+		a, b, c, d := &sums[at[0]], &sums[at[1]], &sums[at[2]], &sums[at[3]]
+		overflow |= addTo(a, v[0]) | addTo(b, v[1]) | addTo(c, v[2]) | addTo(d, v[3])
 	}
-	return len(values)
+	for ; i < len(ids); i++ {
+		overflow |= addTo(&sums[ids[i]], values[i])
+	}
+	return overflow >= 0
+}
+
+// addTo adds value to *sum, and returns a negative number if that overflowed.
+func addTo(sum *int64, value int64) int64 {
+	old := *sum
+	total := old + value
+	*sum = total
+	return (old ^ total) & (value ^ total)
 }
 
 func (w *wideSums) addToOne(values []int64) {

@@ -17,6 +17,9 @@ import (
 type layout struct {
 	fields []field
 	words  int
+	// bare marks a lone column of long strings, which are their own keys in the
+	// string index. NULL is then the one key of the packed index.
+	bare bool
 }
 
 // field is the place of one column. An integer takes 4 or 8 bytes. A string
@@ -41,7 +44,7 @@ func chooseLayout(types []sqltype.Type, columns []*vector.Vector) *layout {
 			}
 		}
 	}
-	l.words = (offset + 7) / 8
+	l.words, l.bare = max((offset+7)/8, 1), len(columns) == 1 && offset == 0
 	return l
 }
 
@@ -101,7 +104,8 @@ type encoded struct {
 	isLong  []bool
 	hashes  []uint64
 	offsets []int
-	data    []byte
+	data    []byte // may be a column's own, or the words
+	spelled []byte
 }
 
 func (e *encoded) at(row uint32) []byte { return e.data[e.offsets[row]:e.offsets[row+1]] }
@@ -116,6 +120,11 @@ func (e *encoded) encode(l *layout, columns []*vector.Vector, from, n int, seed 
 	e.buffer = vector.Resize(e.buffer, n*l.words)
 	e.words = e.buffer
 	clear(e.words)
+	if l.bare {
+		e.borrowStrings(columns[0], from, n)
+		e.hashLong(seed)
+		return
+	}
 	whole := true
 	for c, f := range l.fields {
 		v := columns[c]
@@ -132,9 +141,12 @@ func (e *encoded) encode(l *layout, columns []*vector.Vector, from, n int, seed 
 			whole = f.clearNulls(e.words, l.words, v.Nulls[from:from+n]) && whole
 		}
 	}
-	if !whole || l.words > 2 {
-		e.spellLong(l, columns, from, n, whole, seed)
+	if !whole {
+		e.spellLong(l, columns, from, n)
+	} else if l.words > 2 {
+		e.borrowWords(l, n)
 	}
+	e.hashLong(seed)
 }
 
 // packInts fills the field in each row, and reports whether every value fit.
@@ -212,28 +224,58 @@ func (f field) clearNulls(words []uint64, stride int, nulls []bool) bool {
 	return none
 }
 
-// spellLong writes and hashes the rows that the packed index cannot hold: their
-// words, then each value that is not in its field. whole says there is none.
-func (e *encoded) spellLong(l *layout, columns []*vector.Vector, from, n int, whole bool, seed uint64) {
+func (e *encoded) resizeLong(n int) {
 	e.isLong, e.hashes, e.offsets = vector.Resize(e.isLong, n), vector.Resize(e.hashes, n), vector.Resize(e.offsets, n+1)
-	packed := unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(e.words))), 8*len(e.words))
-	data, width := e.data[:0], 8*l.words
 	e.offsets[0] = 0
+}
+
+// endRow records where row i's bytes end, and whether it is long.
+func (e *encoded) endRow(i, end int, long bool) {
+	if e.offsets[i+1], e.isLong[i] = end, long; long {
+		e.long = append(e.long, uint32(i))
+	}
+}
+
+func (e *encoded) wordBytes() []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(e.words))), 8*len(e.words))
+}
+
+// borrowStrings makes the keys of a bare layout.
+func (e *encoded) borrowStrings(v *vector.Vector, from, n int) {
+	e.resizeLong(n)
+	e.data, e.offsets[0] = v.Data, int(v.Offsets[from])
+	for i, end := range v.Offsets[from+1 : from+n+1] {
+		e.endRow(i, int(end), len(v.Nulls) == 0 || !v.Nulls[from+i])
+	}
+}
+
+// borrowWords makes the keys of wide rows whose values are all in their fields.
+func (e *encoded) borrowWords(l *layout, n int) {
+	e.resizeLong(n)
+	e.data = e.wordBytes()
+	for i := range n {
+		e.endRow(i, (i+1)*8*l.words, true)
+	}
+}
+
+// spellLong writes each row's words, then the values that are not in their fields.
+func (e *encoded) spellLong(l *layout, columns []*vector.Vector, from, n int) {
+	e.resizeLong(n)
+	packed, data, width := e.wordBytes(), e.spelled[:0], 8*l.words
 	for i := range n {
 		start := len(data)
 		data = append(data, packed[i*width:(i+1)*width]...)
-		for c := 0; c < len(columns) && !whole; c++ {
-			if !l.fields[c].holds(columns[c], from+i) {
-				data = appendValue(binary.AppendUvarint(data, uint64(c)), columns[c], from+i)
+		for c, v := range columns {
+			if !l.fields[c].holds(v, from+i) {
+				data = appendValue(binary.AppendUvarint(data, uint64(c)), v, from+i)
 			}
 		}
-		e.isLong[i] = l.words > 2 || len(data) > start+width
-		if e.isLong[i] {
-			e.long = append(e.long, uint32(i))
-		}
-		e.offsets[i+1] = len(data)
+		e.endRow(i, len(data), l.words > 2 || len(data) > start+width)
 	}
-	e.data = data
+	e.data, e.spelled = data, data
+}
+
+func (e *encoded) hashLong(seed uint64) {
 	for _, row := range e.long {
 		e.hashes[row] = xxh3.HashSeed(e.at(row), seed)
 	}

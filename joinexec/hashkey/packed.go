@@ -9,17 +9,19 @@ import (
 
 // packedIndex holds the keys that are whole in one or two words.
 type packedIndex interface {
-	// find sets the id of every row.
+	// aim sets work.slots to where the search for each row starts.
+	aim(words []uint64, work probes)
+	// find sets the id of every row, and leaves work.slots where it ended.
 	find(words []uint64, ids []uint32, work probes)
 	// reserve makes room for n more keys.
 	reserve(account *memory.Account, n int) error
 	// insert sets the ids of some rows, numbering new keys from next, and
-	// returns the first id that is still free.
-	insert(words []uint64, rows, ids []uint32, next uint32) uint32
+	// returns the first id that is still free. Each search goes on from at.
+	insert(words []uint64, at, rows, ids []uint32, next uint32) uint32
 	size() int64
 }
 
-// newPackedIndex returns nil for rows that are too wide or have no words.
+// newPackedIndex returns nil for rows that are too wide.
 func newPackedIndex(words int, seed uint64) packedIndex {
 	switch words {
 	case 1:
@@ -29,6 +31,9 @@ func newPackedIndex(words int, seed uint64) packedIndex {
 	}
 	return nil
 }
+
+// cacheSize is the size up to which an index is taken to be in a core's cache.
+const cacheSize = 512 << 10
 
 type words interface{ [1]uint64 | [2]uint64 }
 
@@ -79,55 +84,71 @@ func (x *wordIndex[K]) find(words []uint64, ids []uint32, work probes) {
 		return
 	}
 	keys := keysOf[K](words)[:len(ids)]
-	x.home(keys, work.slots)
-	n := x.firstProbe(keys, ids, work.slots, work.rows)
+	x.aim(words, work)
+	x.firstProbe(keys, ids, work.slots, work.taken)
+	n := 0
+	for row, taken := range work.taken[:len(ids)] {
+		work.rows[n] = uint32(row)
+		n += int(taken)
+	}
 	for n > 0 {
-		n = x.nextProbe(keys, ids, work.slots, work.rows[:n])
+		rows := work.rows[:n]
+		x.nextProbe(keys, ids, work.slots, rows, work.taken)
+		n = 0
+		for i, row := range rows {
+			rows[n] = row
+			n += int(work.taken[i])
+		}
 	}
 }
 
-// home finds each key's first slot. As a pass of its own it keeps the loop that
-// waits for memory short, which puts more loads in flight.
-func (x *wordIndex[K]) home(keys []K, at []uint32) {
-	seed, shift := x.seed, x.shift&63
-	at = at[:len(keys)]
+func (x *wordIndex[K]) aim(words []uint64, work probes) {
+	keys, seed, shift := keysOf[K](words), x.seed, x.shift&63
+	at := work.slots[:len(keys)]
 	for i := range keys {
 		at[i] = uint32(hashWords(&keys[i], seed) >> shift)
 	}
+	if x.size() > cacheSize {
+		touch(x.slots, at, work.rows)
+	}
 }
 
-// firstProbe looks at each key's first slot, and lists in again the rows that
-// found another key there.
-func (x *wordIndex[K]) firstProbe(keys []K, ids, at, again []uint32) (n int) {
+// touch pulls slots into the cache, in the shortest loop that will.
+func touch[K words](slots []slot[K], at, sink []uint32) {
+	sink = sink[:len(at)]
+	for i, p := range at {
+		sink[i] = slots[p].id
+	}
+}
+
+// firstProbe looks at each key's first slot, and sets taken to 1 where another
+// key is there. Listing those rows is left to a later pass, because a store
+// whose address depends on a slot would hold up the loads that follow it.
+func (x *wordIndex[K]) firstProbe(keys []K, ids, at []uint32, taken []uint8) {
 	slots := x.slots
-	ids, at = ids[:len(keys)], at[:len(keys)]
+	ids, at, taken = ids[:len(keys)], at[:len(keys)], taken[:len(keys)]
 	for i := range keys {
 		s := &slots[at[i]]
-		ids[i] = s.id - 1
-		again[n] = uint32(i)
-		n += bit(differ(&s.key, &keys[i]) != 0) & bit(s.id != 0)
+		ids[i], taken[i] = s.id-1, uint8(bit(differ(&s.key, &keys[i]) != 0)&bit(s.id != 0))
 	}
-	return n
 }
 
-func (x *wordIndex[K]) nextProbe(keys []K, ids, at, rows []uint32) (n int) {
+// nextProbe does the same with the next slot of some rows.
+func (x *wordIndex[K]) nextProbe(keys []K, ids, at, rows []uint32, taken []uint8) {
 	slots, mask := x.slots, uint32(len(x.slots)-1)
-	for _, row := range rows {
+	taken = taken[:len(rows)]
+	for i, row := range rows {
 		p := (at[row] + 1) & mask
 		s := &slots[p]
-		at[row], ids[row] = p, s.id-1
-		rows[n] = row
-		n += bit(differ(&s.key, &keys[row]) != 0) & bit(s.id != 0)
+		at[row], ids[row], taken[i] = p, s.id-1, uint8(bit(differ(&s.key, &keys[row]) != 0)&bit(s.id != 0))
 	}
-	return n
 }
 
-func (x *wordIndex[K]) insert(words []uint64, rows, ids []uint32, next uint32) uint32 {
-	keys, slots, mask := keysOf[K](words), x.slots, uint64(len(x.slots)-1)
+func (x *wordIndex[K]) insert(words []uint64, at, rows, ids []uint32, next uint32) uint32 {
+	keys, slots, mask := keysOf[K](words), x.slots, uint32(len(x.slots)-1)
 	first := next
 	for _, row := range rows {
-		key := &keys[row]
-		p := hashWords(key, x.seed) >> (x.shift & 63)
+		key, p := &keys[row], at[row]
 		for slots[p].id != 0 && differ(&slots[p].key, key) != 0 {
 			p = (p + 1) & mask
 		}

@@ -53,8 +53,7 @@ func (x *stringIndex) locate(p uint32, hash uint64, key []byte) (at, id uint32) 
 	return p, Missing
 }
 
-// find sets the ids of the long rows. The first two passes only pull slots and
-// records into the cache, many at once; the third overwrites what they stored.
+// find sets the ids of the long rows.
 func (x *stringIndex) find(rows *encoded, ids []uint32, work probes) {
 	if x.count == 0 {
 		for _, row := range rows.long {
@@ -62,17 +61,32 @@ func (x *stringIndex) find(rows *encoded, ids []uint32, work probes) {
 		}
 		return
 	}
-	shift := x.shift & 63
-	for i, row := range rows.long {
-		work.slots[i] = uint32(x.slots[rows.hashes[row]>>shift])
-	}
-	for i, position := range work.slots[:len(rows.long)] {
-		record := x.records[uint64(position)*recordAlign:]
-		work.rows[i] = uint32(record[0] + record[min(len(record)-1, 31)])
+	if x.size() > cacheSize {
+		x.touch(rows, work)
 	}
 	for _, row := range rows.long {
 		hash := rows.hashes[row]
-		_, ids[row] = x.locate(uint32(hash>>shift), hash, rows.at(row))
+		_, ids[row] = x.locate(uint32(hash>>(x.shift&63)), hash, rows.at(row))
+	}
+}
+
+// touch pulls into the cache the rows' slots, and then the records that they
+// are likely to match.
+func (x *stringIndex) touch(rows *encoded, work probes) {
+	slots, records, shift := x.slots, x.records, x.shift&63
+	positions, sink := work.rows[:len(rows.long)], work.taken[:len(rows.long)]
+	for i, row := range rows.long {
+		positions[i] = uint32(slots[rows.hashes[row]>>shift])
+	}
+	for i, row := range rows.long {
+		hash := rows.hashes[row]
+		first, second := slots[hash>>shift], slots[(hash>>shift+1)&uint64(len(slots)-1)]
+		positions[i] = uint32(first)&-uint32(bit((first^hash)>>32 == 0)) | uint32(second)&-uint32(bit((second^hash)>>32 == 0))
+	}
+	last, reach := len(records)-1, min(len(records)/x.count-1, 64)
+	for i, position := range positions {
+		at := min(int(position)*recordAlign, last)
+		sink[i] = records[at] + records[min(at+reach, last)]
 	}
 }
 

@@ -118,7 +118,7 @@ func (t *Table) addMissing(from int, ids []uint32) error {
 		if long {
 			t.count = int(t.strings.insert(rows, rest[:run], ids, next))
 		} else {
-			t.count = int(t.packed.insert(rows.words, rest[:run], ids, next))
+			t.count = int(t.packed.insert(rows.words, t.finder.work.slots, rest[:run], ids, next))
 		}
 		for _, row := range rest[:run] {
 			if ids[row] == next {
@@ -150,8 +150,12 @@ func (t *Table) reserve(rows *encoded, missed []uint32) error {
 	}
 	t.expected = 0
 	if short > 0 {
+		before := t.packed.size()
 		if err := t.packed.reserve(t.account, short); err != nil {
 			return err
+		}
+		if t.packed.size() != before {
+			t.packed.aim(rows.words, t.finder.work)
 		}
 	}
 	if long > 0 {
@@ -185,6 +189,7 @@ type Finder struct {
 // probes are the lookups of a batch that are not yet decided.
 type probes struct {
 	rows, slots []uint32
+	taken       []uint8
 }
 
 // NewFinder returns a reader of t.
@@ -211,6 +216,7 @@ func (f *Finder) find(columns []*vector.Vector, from int, ids []uint32) {
 	t := f.table
 	f.rows.encode(t.layout, columns, from, len(ids), t.seed)
 	f.work.rows, f.work.slots = vector.Resize(f.work.rows, len(ids)), vector.Resize(f.work.slots, len(ids))
+	f.work.taken = vector.Resize(f.work.taken, len(ids))
 	if len(f.rows.long) < len(ids) {
 		t.packed.find(f.rows.words, ids, f.work)
 	}

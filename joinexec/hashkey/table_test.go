@@ -35,7 +35,7 @@ func randomKeys(rng *rand.Rand, types []sqltype.Type, rows, wild int) ([]*vector
 				v.AppendInt(int64(n) << (size * 16))
 				name = fmt.Sprint(v.Ints[i])
 			default:
-				name = strings.Repeat("\x00", size*(n+2)) + "ab"[:n&1+n>>3&1]
+				name = strings.Repeat("\x00", size*(n+2)*2) + "ab"[:n&1+n>>3&1]
 				v.AppendBytes([]byte(name))
 			}
 			names[i] += name + "|"

@@ -39,8 +39,9 @@ func (s *stage) chunk(row uint32, depth int) uint64 {
 	var word uint64
 	if len(s.text.Nulls) == 0 || !s.text.Nulls[row] {
 		rest := s.text.At(int(row))[depth:]
-		if len(rest) > chunkBytes {
-			word = binary.BigEndian.Uint64(rest)&^0xFF | (chunkBytes + 1)
+		if cap(rest) >= 8 {
+			kept := ^(uint64(math.MaxUint64) >> (8 * min(len(rest), chunkBytes)))
+			word = binary.BigEndian.Uint64(rest[:8])&kept | uint64(min(len(rest), chunkBytes+1))
 		} else {
 			for i, b := range rest {
 				word |= uint64(b) << (56 - 8*i)
