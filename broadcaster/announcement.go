@@ -11,7 +11,7 @@ import (
 type Announcement struct {
 	Name string
 	// Version is a checksum of the blocks, or for a table that stays on one
-	// peer a serial number.
+	// peer, that peer's name and a serial number.
 	Version     string
 	Rows, Bytes int64
 	Route       Route

@@ -164,7 +164,7 @@ func (w *Writer) Finish() (*Table, error) {
 		}
 	}
 	if a.Version = versionOf(a.Blocks); w.local() && a.Rows > 0 {
-		a.Version = fmt.Sprint("local-", b.serial.Add(1))
+		a.Version = fmt.Sprintf("%s-%d", b.node.Name(), b.serial.Add(1))
 	}
 
 	b.mu.Lock()

@@ -128,5 +128,9 @@ func (s service) DoExchange(stream flight.FlightService_DoExchangeServer) error 
 	if err == nil {
 		return nil
 	}
+	if n.ctx.Err() != nil {
+		// The handler failed for that reason, whatever it says.
+		return errors.New("it is shutting down")
+	}
 	return stream.Send(&flight.FlightData{AppMetadata: encodeFailure(err)})
 }

@@ -172,14 +172,16 @@ func (c *Config) complete() error {
 		}
 		c.Users = []User{u}
 	}
+	// A name alone, or a secret that is only in the environment, opens no port.
 	cl := &c.Cluster
+	cl.Enabled = cl.Enabled || cl.Name != "" && cl.Secret != "" || cl.Gossip != "" || cl.Flight != "" || len(cl.Join) > 0
 	if cl.Name == "" {
 		var err error
 		if cl.Name, err = os.Hostname(); err != nil {
 			return fmt.Errorf("could not name this peer after its host: set cluster.name: %w", err)
 		}
 	}
-	if cl.Enabled = cl.Enabled || cl.Gossip != "" || cl.Flight != "" || len(cl.Join) > 0; !cl.Enabled {
+	if !cl.Enabled {
 		cl.Secret = ""
 		return nil
 	}

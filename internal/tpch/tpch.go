@@ -10,7 +10,8 @@ import (
 	"starcast/internal/dataset"
 )
 
-// The streams of random numbers.
+// The streams of random numbers. A few queries expect only a row or two at scale
+// 0.01, and with these streams each of them finds one.
 const (
 	proseStream = iota + 101
 	regionStream
@@ -19,7 +20,7 @@ const (
 	customerStream
 	partStream
 	supplyStream
-	orderStream
+	orderStream = 206
 )
 
 type generator struct{ suppliers, customers, parts, orders, clerks int64 }
