@@ -20,6 +20,8 @@ func BenchmarkGroup(b *testing.B) {
 	}
 	dense := func(v *vector.Vector, n int) { v.AppendInt(int64(n)) }
 	sparse := func(v *vector.Vector, n int) { v.AppendInt(int64(n) * 0x2545f4914f6cdd1d) }
+	row := 0
+	clustered := func(v *vector.Vector, _ int) { row++; v.AppendInt(int64(row / 4 * 4)) }
 	text := func(format string) func(*vector.Vector, int) {
 		return func(v *vector.Vector, n int) { v.AppendBytes(fmt.Appendf(nil, format, n)) }
 	}
@@ -39,6 +41,7 @@ func BenchmarkGroup(b *testing.B) {
 		{"sparse", 1, 1000, sqltype.Int8, sparse},
 		{"sparse many", 1, 500_000, sqltype.Int8, sparse},
 		{"unique", 1, 1 << 40, sqltype.Int8, sparse},
+		{"clustered", 1, 1, sqltype.Int8, clustered},
 		{"pairs", 2, 300, sqltype.Int8, sparse},
 		{"flags", 2, 3, sqltype.Text, text("%d")},
 		{"uuid", 1, 100_000, sqltype.UUID, text("%016d")},

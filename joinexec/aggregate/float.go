@@ -6,7 +6,7 @@ import (
 
 	"starcast/internal/sqlerr"
 	"starcast/internal/vector"
-	"starcast/joinexec/order"
+	"starcast/joinexec/eval"
 )
 
 func floatOverflow() error {
@@ -101,7 +101,7 @@ func (e *floatExtreme) add(context.Context) error {
 	for i, value := range v.Floats[:len(ids)] {
 		// Most values plainly lose. Only the rest need PostgreSQL's order.
 		old := best[ids[i]]
-		if !(sign*value > sign*old) && order.FloatKey(value)^e.flip <= order.FloatKey(old)^e.flip {
+		if !(sign*value > sign*old) && eval.FloatKey(value)^e.flip <= eval.FloatKey(old)^e.flip {
 			best[ids[i]] = value
 		}
 	}

@@ -19,15 +19,18 @@ import (
 )
 
 const (
-	// trialGroups is when a worker judges whether grouping is worth its while.
+	// trialGroups is when a worker judges whether its groups are worth keeping.
 	// Its table has by then outgrown the core's cache.
 	trialGroups = 1 << 17
-	// It is not if fewer than one row in rareRepeats has met an earlier group:
-	// keys drawn at random would then number more than six million.
-	rareRepeats = 100
-	// passFactor is how many rows are passed on ungrouped, for each row of the
-	// trial that advised it, before the next trial.
-	passFactor = 32
+	// They are not if fewer than one row in rareRepeats belongs to a group of an
+	// earlier batch. Either equal keys arrive together, or there are more than
+	// six million keys.
+	rareRepeats = 50
+	// The worker then gives up its groups whenever it has hastyGroups, which fit
+	// the cache, or does not group at all if that would remove few rows.
+	hastyGroups = 1 << 14
+	// hasteFactor is how many rows are treated so, for each row of the trial.
+	hasteFactor = 32
 )
 
 // Grouper is one run of a grouping.
@@ -44,7 +47,8 @@ type Grouper struct {
 
 type worker struct {
 	groups     *groups // nil until there are rows
-	passing    int     // rows still to be passed on ungrouped
+	hasty      int     // rows to come before the next trial begins
+	passing    bool    // those rows are passed on ungrouped
 	overflowed bool
 }
 
@@ -87,22 +91,37 @@ func (g *Grouper) Add(ctx context.Context, worker int, b *vector.Batch, emit fun
 		w.overflowed = true
 		return g.overflow.Add(worker, states)
 	}
-	if w.passing > 0 {
-		w.passing -= b.Rows
-		return w.groups.pass(ctx, b, giveUp)
+	groups, hasty := w.groups, w.hasty > 0
+	if hasty {
+		w.hasty -= b.Rows
 	}
-	before := w.groups.count
-	if err := w.groups.addOrGiveUp(ctx, b, len(g.workers), giveUp); err != nil {
+	if hasty && w.passing {
+		return groups.pass(ctx, b, giveUp)
+	}
+	before := groups.count
+	if hasty && groups.index == nil {
+		groups.expect(hastyGroups)
+	}
+	if err := groups.addOrGiveUp(ctx, b, len(g.workers), giveUp); err != nil {
 		return err
 	}
+	if hasty && groups.count+b.Rows > hastyGroups {
+		return groups.drain(ctx, giveUp)
+	}
 	// The only worker of a final grouping has no merge to leave the work to.
-	count, rows := w.groups.count, w.groups.rows
-	if before < trialGroups && count >= trialGroups && (rows-count)*rareRepeats < rows &&
-		(g.partial || len(g.workers) > 1 || w.overflowed) {
-		w.passing = passFactor * rows
-		return w.groups.drain(ctx, giveUp)
+	merged := g.partial || len(g.workers) > 1 || w.overflowed
+	if merged && before < trialGroups && groups.count >= trialGroups && countBelow(groups.ids, before)*rareRepeats < b.Rows {
+		w.hasty, w.passing = hasteFactor*groups.rows, 4*groups.rows < 5*groups.count
+		return groups.drain(ctx, giveUp)
 	}
 	return nil
+}
+
+func countBelow(ids []uint32, limit int) (n int) {
+	for _, id := range ids {
+		n += bit(int(id) < limit)
+	}
+	return n
 }
 
 // addOrGiveUp takes in b, and hands all groups to giveUp if memory is short. So

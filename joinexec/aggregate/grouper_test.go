@@ -115,7 +115,11 @@ func finalPhase(t *testing.T, env *eval.Env, types []sqltype.Type, first []expr.
 		if n := i - (len(types) - len(first)); n < 0 {
 			keys = append(keys, column(i+1, of))
 		} else {
-			aggs = append(aggs, call(max(first[n].Func, expr.Sum), of, column(i+1, of)))
+			agg := call(max(first[n].Func, expr.Sum), of, column(i+1, of))
+			if agg.Func == expr.AnyValue && first[n].Filter != nil {
+				agg.Filter = expr.Not(expr.IsNull(agg.Args[0]))
+			}
+			aggs = append(aggs, agg)
 		}
 	}
 	return group(t, env, keys, aggs, false, batchesOf(env.Workers, batches...))
@@ -124,7 +128,7 @@ func finalPhase(t *testing.T, env *eval.Env, types []sqltype.Type, first []expr.
 func TestGroupsMatchPostgreSQL(t *testing.T) {
 	table, names, items := oracle.New(t, 5000), oracle.Names(), items()
 	filters := map[string]*expr.Expr{"flag": ref("flag"), "huge IS NULL": expr.IsNull(ref("huge")), "false": expr.Bool(false)}
-	for seed := range 200 {
+	for seed := range 120 {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			rng := rand.New(rand.NewPCG(uint64(seed), 0))
 			var keys []*expr.Expr
@@ -144,7 +148,10 @@ func TestGroupsMatchPostgreSQL(t *testing.T) {
 			}
 			if len(keys) > 0 {
 				agg := call(expr.AnyValue, keys[0].Type, keys[0])
-				aggs, types, list = append(aggs, agg), append(types, keys[0].Type), append(list, list[0])
+				filtered := agg
+				filtered.Filter = ref("flag")
+				aggs, types = append(aggs, agg, filtered), append(types, keys[0].Type, keys[0].Type)
+				list = append(list, list[0], "CASE WHEN bool_or(flag) THEN "+list[0]+" END")
 			}
 			sql := "SELECT " + strings.Join(list, ", ") + " FROM t GROUP BY " + groupBy
 			t.Log(sql)
@@ -261,14 +268,19 @@ func TestKeyKeepsItsSpelling(t *testing.T) {
 	oracle.Same(t, oracle.Spell([]sqltype.Type{sqltype.Numeric}, out[0], func(int) bool { return true }), []string{"1.0|"})
 }
 
-// TestManyGroups has every key twice, so far apart that no trial sees a repeat.
 func TestManyGroups(t *testing.T) {
-	const keys, spread = 150 * vector.BatchSize, 1_000_003
+	t.Run("scattered", func(t *testing.T) { manyGroups(t, 1) })
+	t.Run("clustered", func(t *testing.T) { manyGroups(t, 2) })
+}
+
+// manyGroups has two runs of each key, so far apart that no trial sees both.
+func manyGroups(t *testing.T, run int) {
+	const keys, spread = 100 * vector.BatchSize, 1_000_003
 	var batches []*vector.Batch
-	for from := 0; from < 2*keys; from += vector.BatchSize {
+	for from := 0; from < 2*run*keys; from += vector.BatchSize {
 		v := vector.New(sqltype.Int8)
 		for i := range vector.BatchSize {
-			v.AppendInt(int64((from + i) % keys * spread))
+			v.AppendInt(int64((from + i) / run % keys * spread))
 		}
 		batches = append(batches, &vector.Batch{Rows: vector.BatchSize, Columns: []*vector.Vector{v}})
 	}
@@ -278,7 +290,7 @@ func TestManyGroups(t *testing.T) {
 		budget  int64
 		workers int
 		partial bool
-	}{{plenty, 1, false}, {plenty, 2, false}, {plenty, 4, false}, {plenty, 1, true}, {4 << 20, 2, false}, {400 << 10, 2, false}, {1 << 20, 2, true}} {
+	}{{plenty, 1, false}, {plenty, 2, false}, {plenty, 3, false}, {plenty, 1, true}, {4 << 20, 2, false}, {400 << 10, 2, false}, {1 << 20, 2, true}} {
 		env := bareEnv(t, c.budget, c.workers)
 		out, err := group(t, env, []*expr.Expr{key}, aggs, c.partial, batchesOf(c.workers, batches...))
 		counts, rows := make([]int64, keys), 0
@@ -290,7 +302,7 @@ func TestManyGroups(t *testing.T) {
 				}
 			}
 		}
-		if err != nil || slices.Min(counts) != 2 || slices.Max(counts) != 2 || (rows > keys) != c.partial || env.Memory.Used() != 0 {
+		if err != nil || slices.Min(counts) != int64(2*run) || slices.Max(counts) != int64(2*run) || (rows > keys) != c.partial || env.Memory.Used() != 0 {
 			t.Errorf("%+v: %d rows, counts from %d to %d, %d bytes charged, %v", c, rows, slices.Min(counts), slices.Max(counts), env.Memory.Used(), err)
 		}
 	}

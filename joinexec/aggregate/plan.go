@@ -52,6 +52,10 @@ func newPlans(keys []expr.Assignment, aggs []expr.Aggregate) (first, merge *plan
 		if agg.Func == expr.Count {
 			merged.Func = expr.Sum
 		}
+		if agg.Func == expr.AnyValue && agg.Filter != nil {
+			// A state may be NULL only because the filter passed none of its rows.
+			merged.Filter = expr.Not(expr.IsNull(merged.Args[0]))
+		}
 		merge.states = append(merge.states, merged)
 	}
 	return first, merge, output, nil

@@ -123,11 +123,16 @@ func trimBlanks(b []byte) []byte {
 func floatOrder(dst []int64, floats []float64) []int64 {
 	dst = vector.Resize(dst, len(floats))
 	for i, f := range floats {
-		n := int64(math.Float64bits(f))
-		dst[i] = (n&math.MaxInt64 ^ n>>63) - n>>63
-		if math.IsNaN(f) {
-			dst[i] = math.MaxInt64
-		}
+		dst[i] = FloatKey(f)
 	}
 	return dst
+}
+
+// FloatKey returns an integer that compares as PostgreSQL compares f.
+func FloatKey(f float64) int64 {
+	if math.IsNaN(f) {
+		return math.MaxInt64
+	}
+	n := int64(math.Float64bits(f))
+	return (n&math.MaxInt64 ^ n>>63) - n>>63
 }

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"math"
-	"strings"
 
 	"starcast/internal/memory"
 	"starcast/internal/numeric"
@@ -51,23 +49,13 @@ func NewCollator(env *eval.Env, t sqltype.Type) *Collator {
 		}
 	case t.OID == sqltype.ByteaOID, t.OID == sqltype.UUIDOID, t.OID == sqltype.CharOID:
 		c.method = byBytes
-	case t.IsText() && sortsByBytes(env, t):
+	case t.IsText() && env.Bytewise(t.Collation):
 		c.method = byBytes
 		if t.OID == sqltype.BPCharOID {
 			c.method = byTrimmed
 		}
 	}
 	return c
-}
-
-func sortsByBytes(env *eval.Env, t sqltype.Type) bool {
-	switch strings.Trim(strings.TrimPrefix(t.Collation, "pg_catalog."), `"`) {
-	case "":
-		return env.ByteOrder
-	case "C", "POSIX", "ucs_basic", "pg_c_utf8":
-		return true
-	}
-	return false
 }
 
 // Native reports whether values are ordered without the companion.
@@ -87,17 +75,6 @@ func (c *Collator) Compare(a, b []byte) int {
 }
 
 func trim(b []byte) []byte { return bytes.TrimRight(b, " ") }
-
-// FloatKey returns an integer that compares as PostgreSQL compares f: both
-// zeros are equal, and NaN is above infinity.
-func FloatKey(f float64) int64 {
-	if math.IsNaN(f) {
-		return math.MaxInt64
-	}
-	bits := int64(math.Float64bits(f))
-	sign := bits >> 63
-	return (bits&math.MaxInt64 ^ sign) - sign
-}
 
 // Rank returns, for each row of a Bytes vector, a number that compares as the
 // value does; that of a NULL means nothing. It calls the companion once, with

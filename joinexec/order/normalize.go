@@ -11,6 +11,7 @@ import (
 
 	"starcast/internal/numeric"
 	"starcast/internal/vector"
+	"starcast/joinexec/eval"
 )
 
 // key is one item of the ORDER BY, as a column of the stored rows.
@@ -126,7 +127,7 @@ func (k key) values(ctx context.Context, v *vector.Vector) (stage, error) {
 	case v.Kind == vector.Floats:
 		keys := make([]int64, len(v.Floats))
 		for i, f := range v.Floats {
-			keys[i] = FloatKey(f)
+			keys[i] = eval.FloatKey(f)
 		}
 		return wordStage(keys, v.Nulls, k.descending), nil
 	case c.method == byCompanion:

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"starcast/internal/vector"
+	"starcast/joinexec/eval"
 )
 
 // The spare rows that a top-N collects before it drops any. Dropping by rank
@@ -93,10 +94,10 @@ func (c *cutoff) passValues(v *vector.Vector, k key, rows []uint32) (n int) {
 			n += bit(value^flip <= limit)
 		}
 	case vector.Floats:
-		limit := FloatKey(bound.Floats[0]) ^ flip
+		limit := eval.FloatKey(bound.Floats[0]) ^ flip
 		for i, value := range v.Floats {
 			rows[n] = uint32(i)
-			n += bit(FloatKey(value)^flip <= limit)
+			n += bit(eval.FloatKey(value)^flip <= limit)
 		}
 	default:
 		limit := bound.At(0)
