@@ -63,8 +63,7 @@ type Snapshot interface {
 	Version(table *Table) string
 	// Scan lends rows to emit, from up to workers goroutines numbered from 0,
 	// and stops the upstream's work if ctx ends or emit fails. It may read any
-	// table of the shard, also one that Open was not given; but of the tables
-	// that a Query names besides the driving one, Open must know.
+	// table of the shard, also one that Open was not given.
 	Scan(ctx context.Context, scan *Scan, workers int, emit func(worker int, b *vector.Batch) error) (ScanStats, error)
 	// Close gives back the snapshot's connections.
 	Close()
@@ -76,6 +75,11 @@ type Scan struct {
 	Table *Table
 	// Query, which only PostgreSQL shards are given, computes the rows.
 	Query *Query
+	// Others are the Query's other tables. Those that Open was given may be left out.
+	Others []*Table
+	// Settings, unless zero, replace those that Open was given: a client can
+	// change them in the middle of a transaction.
+	Settings sqltype.Settings
 	// Without a Query, the rows are these Columns of Table. The shard may drop
 	// rows that fail Filter, in which column i of Table has ID i+1.
 	Columns []int

@@ -64,7 +64,7 @@ func TestOnlyConstraintsThatAlwaysHoldAreDescribed(t *testing.T) {
 func TestEstimatesFollowThePresentSize(t *testing.T) {
 	u := newUpstream(t, Options{}, `
 		CREATE TABLE fresh WITH (autovacuum_enabled = off) AS SELECT g AS a, g % 10 AS b FROM generate_series(1, 10000) g;
-		CREATE TABLE grown WITH (autovacuum_enabled = off) AS SELECT * FROM fresh LIMIT 2000; ANALYZE grown;
+		CREATE TABLE grown (LIKE fresh) WITH (autovacuum_enabled = off); INSERT INTO grown SELECT * FROM fresh LIMIT 2000; ANALYZE grown;
 		INSERT INTO grown SELECT * FROM fresh OFFSET 2000;
 		CREATE TABLE parts (a int, b int) PARTITION BY LIST (b); CREATE TABLE p0 PARTITION OF parts FOR VALUES IN (0);
 		CREATE TABLE p1 PARTITION OF parts DEFAULT; INSERT INTO parts SELECT * FROM fresh;

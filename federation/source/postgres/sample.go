@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"starcast/federation/source"
+	"starcast/internal/sqltype"
 )
 
 // sampleRows bounds the work of a sample to a few milliseconds.
@@ -21,6 +22,7 @@ func (s *shard) Sample(ctx context.Context, t *source.Table) (source.Sample, err
 	var sample source.Sample
 	sc := &script{}
 	sc.beginTransaction(source.Session{})
+	sc.useSettings(sqltype.DefaultSettings)
 	sc.exec("SET LOCAL lock_timeout = 100", "SET LOCAL statement_timeout = 2000",
 		"SET LOCAL synchronize_seqscans = off", "SET LOCAL max_parallel_workers_per_gather = 0")
 	columns := list(t.Columns, name)

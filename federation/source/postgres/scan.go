@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,15 +38,17 @@ func (s *snapshot) Scan(ctx context.Context, scan *source.Scan, workers int, emi
 	defer context.AfterFunc(s.life, func() { fail(context.Cause(s.life)) })()
 
 	t := scan.Table
-	if s.facts(t) == nil {
-		if err := s.include(ctx, t); err != nil {
-			return source.ScanStats{}, s.shard.explain(ctx, err)
+	for _, read := range append([]*source.Table{t}, scan.Others...) {
+		if s.facts(read) == nil {
+			if err := s.include(ctx, read); err != nil {
+				return source.ScanStats{}, s.shard.explain(ctx, err)
+			}
+		}
+		if s.facts(read).signature != read.Signature {
+			return source.ScanStats{}, s.shard.changed(read.Schema, read.Name)
 		}
 	}
 	f := s.facts(t)
-	if f.signature != t.Signature {
-		return source.ScanStats{}, s.shard.changed(t.Schema, t.Name)
-	}
 	query := scan.Query
 	if query == nil {
 		query = plainQuery(t, scan.Columns)
@@ -70,7 +73,7 @@ func (s *snapshot) Scan(ctx context.Context, scan *source.Scan, workers int, emi
 		parts++
 	}
 
-	r := &scanRun{snapshot: s, ctx: ctx, fail: fail, types: query.Types, emit: emit}
+	r := &scanRun{snapshot: s, ctx: ctx, fail: fail, types: query.Types, emit: emit, settings: cmp.Or(scan.Settings, s.session.Settings)}
 	for _, ctids := range ctidRanges(f.pages, parts) {
 		r.parts = append(r.parts, "COPY ("+query.Head+fromItem(t, slices.Concat(ctids, keys.conditions))+query.Tail+") TO STDOUT (FORMAT binary)")
 	}
@@ -123,10 +126,11 @@ func ctidRanges(heaps []int64, n int) [][]string {
 // wait in a pooler's queue, or be refused a lock.
 type scanRun struct {
 	*snapshot
-	ctx   context.Context
-	fail  context.CancelCauseFunc
-	types []sqltype.Type
-	emit  func(int, *vector.Batch) error
+	ctx      context.Context
+	fail     context.CancelCauseFunc
+	types    []sqltype.Type
+	emit     func(int, *vector.Batch) error
+	settings sqltype.Settings
 	// parts has each part's SQL. A part's position is its worker number.
 	parts []string
 
@@ -202,12 +206,16 @@ func (r *scanRun) report(err error) {
 	}
 }
 
-// prologue keeps the server from adding its own workers to ours.
+// prologue applies the client's settings, and keeps the server from adding its
+// own workers to ours.
 func (r *scanRun) prologue() *script {
+	workers := "DEFAULT"
 	if len(r.parts) > 1 {
-		return statements("SET LOCAL max_parallel_workers_per_gather = 0")
+		workers = "0"
 	}
-	return statements("SET LOCAL max_parallel_workers_per_gather TO DEFAULT")
+	s := statements("SET LOCAL max_parallel_workers_per_gather = " + workers)
+	s.useSettings(r.settings)
+	return s
 }
 
 func (r *scanRun) copyOnLeader(c *conn, part int) error {

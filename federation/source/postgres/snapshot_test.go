@@ -115,6 +115,10 @@ func TestTablesThatOpenWasNotGiven(t *testing.T) {
 		_, _, err := firstInts(t.Context(), snap, columns(find(schema, name), 0), 1)
 		expectError(t, err, code, `"sales/1"`)
 	}
+	joined := columns(few, 0)
+	joined.Others = []*source.Table{find(schema, "reloaded")}
+	_, _, err := firstInts(t.Context(), snap, joined, 1)
+	expectError(t, err, serializationFailure)
 	expectSeries(t, snap, columns(few, 0), 1, 3)
 }
 
@@ -131,6 +135,10 @@ func TestRoleDefaultsDoNotShowThrough(t *testing.T) {
 	must(t, err)
 	defer snap.Close()
 	expect(t, "row", strings.Join(firstRow(t, snap, table), "|"), "é|2020-01-02 09:00:00+09|starcast 7 o'x|on|0")
+
+	hour := selecting(table, "extract(hour FROM b::timestamptz)")
+	hour.Settings.TimeZone = "Etc/GMT-1"
+	expectSeries(t, snap, hour, 1, 1)
 }
 
 func BenchmarkOpen(b *testing.B) {

@@ -28,16 +28,23 @@ var fixedSettings = []string{
 func (s *script) beginTransaction(session source.Session) {
 	s.exec("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
 	s.exec(fixedSettings...)
-	set := func(name, value string) { s.exec("SET LOCAL " + name + " = " + codec.QuoteLiteral(value)) }
-	own, usual := session.Settings, sqltype.DefaultSettings
-	set("TimeZone", cmp.Or(own.TimeZone, usual.TimeZone))
-	set("DateStyle", cmp.Or(own.DateStyle, usual.DateStyle))
-	set("IntervalStyle", cmp.Or(own.IntervalStyle, usual.IntervalStyle))
-	set("extra_float_digits", cmp.Or(own.ExtraFloatDigits, usual.ExtraFloatDigits))
-	set("bytea_output", cmp.Or(own.ByteaOutput, usual.ByteaOutput))
 	if session.QueryID != "" {
-		set("application_name", strings.TrimSpace("starcast "+session.QueryID+" "+session.User))
+		s.set("application_name", strings.TrimSpace("starcast "+session.QueryID+" "+session.User))
 	}
+}
+
+// useSettings adds the client's settings, with our defaults for any left empty.
+func (s *script) useSettings(own sqltype.Settings) {
+	usual := sqltype.DefaultSettings
+	s.set("TimeZone", cmp.Or(own.TimeZone, usual.TimeZone))
+	s.set("DateStyle", cmp.Or(own.DateStyle, usual.DateStyle))
+	s.set("IntervalStyle", cmp.Or(own.IntervalStyle, usual.IntervalStyle))
+	s.set("extra_float_digits", cmp.Or(own.ExtraFloatDigits, usual.ExtraFloatDigits))
+	s.set("bytea_output", cmp.Or(own.ByteaOutput, usual.ByteaOutput))
+}
+
+func (s *script) set(name, value string) {
+	s.exec("SET LOCAL " + name + " = " + codec.QuoteLiteral(value))
 }
 
 // attempt runs a script in a transaction that has the savepoint, and returns
