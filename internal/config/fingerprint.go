@@ -20,7 +20,7 @@ func (c *Config) Fingerprint() string {
 			shared.Shards = append(shared.Shards, Shard{URL: Redact(shard.URL), Peer: shard.Peer})
 		}
 		for _, f := range s.Files {
-			if f.Path, _, _ = cutParameters(f.Path); path.IsAbs(f.Path) {
+			if f.Path = withoutParameters(f.Path); path.IsAbs(f.Path) {
 				f.Path = path.Base(f.Path)
 			}
 			shared.Files = append(shared.Files, f)

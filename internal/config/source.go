@@ -94,7 +94,7 @@ func (s *Source) addFile(f File) error {
 
 // formatOf returns the format that a path's extension stands for, if any.
 func formatOf(location string) string {
-	location, _, _ = cutParameters(location)
+	location = withoutParameters(location)
 	extension := path.Ext(strings.TrimSuffix(strings.ToLower(location), ".gz"))
 	format, _ := parseFormat(strings.TrimPrefix(extension, "."))
 	return format
@@ -102,18 +102,18 @@ func formatOf(location string) string {
 
 var parseFormat = oneOf("parquet", "csv", "tsv")
 
-// cutParameters splits off a URL's query. In a local path, ? is a wildcard.
-func cutParameters(location string) (before, after string, found bool) {
-	if !strings.Contains(location, "://") {
-		return location, "", false
+// withoutParameters drops a URL's query. In a local path, ? is a wildcard.
+func withoutParameters(location string) string {
+	if strings.Contains(location, "://") {
+		location, _, _ = strings.Cut(location, "?")
 	}
-	return strings.Cut(location, "?")
+	return location
 }
 
 // tableName names the table of a path: after the file, or for a glob after the
 // last folder that has no wildcard.
 func tableName(location string) string {
-	location, _, _ = cutParameters(location)
+	location = withoutParameters(location)
 	if i := strings.IndexAny(location, "*?["); i >= 0 {
 		location = path.Dir(location[:i])
 	}
