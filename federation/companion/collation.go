@@ -1,6 +1,7 @@
 package companion
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -34,15 +35,25 @@ func sortsByBytes(c source.Collation) bool {
 
 // libcLocales lists the locales that the catalog's named collations need of the machine.
 func libcLocales(cat *catalog.Catalog, major int) (names []string) {
+	if cat.Collation.CType != "" {
+		names = append(names, cat.Collation.CType)
+	}
 	for _, c := range cat.Collations {
 		if c = available(c, major); c.Provider == "libc" {
-			names = append(names, c.Locale)
+			names = append(names, c.Locale, cmp.Or(c.CType, c.Locale))
 		}
 	}
 	return names
 }
 
 func createCollation(c source.Collation) string {
-	return fmt.Sprintf("CREATE COLLATION public.%s (provider = %s, locale = %s, deterministic = %t)",
-		codec.QuoteName(c.Name), codec.QuoteLiteral(c.Provider), codec.QuoteLiteral(c.Locale), !c.Loose)
+	locale := "locale = " + codec.QuoteLiteral(c.Locale)
+	switch {
+	case c.CType != "":
+		locale = "lc_collate = " + codec.QuoteLiteral(c.Locale) + ", lc_ctype = " + codec.QuoteLiteral(c.CType)
+	case c.Rules != "":
+		locale += ", rules = " + codec.QuoteLiteral(c.Rules)
+	}
+	return fmt.Sprintf("CREATE COLLATION public.%s (provider = %s, %s, deterministic = %t)",
+		codec.QuoteName(c.Name), codec.QuoteLiteral(c.Provider), locale, !c.Loose)
 }

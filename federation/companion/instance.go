@@ -63,8 +63,8 @@ func newInstance(ctx context.Context, b *blueprint) (*instance, error) {
 		worker:     unusedName("starcast_worker", b.Users),
 	}
 	in.server, err = pgserver.Start(ctx, pgserver.Options{
-		Provider: in.collation.Provider, Locale: in.collation.Locale, ExtraLocales: in.locales,
-		Superuser: in.owner, Settings: serverSettings(b.Options),
+		Provider: in.collation.Provider, Locale: in.collation.Locale, CType: in.collation.CType, Rules: in.collation.Rules,
+		ExtraLocales: in.locales, Superuser: in.owner, Settings: serverSettings(b.Options),
 	})
 	if err != nil {
 		return nil, fmt.Errorf(`could not start the companion PostgreSQL with %s collation %q (the key "collation" chooses another): %w`,

@@ -30,6 +30,10 @@ type Options struct {
 	// Locale is the provider's name for the default collation. A libc locale
 	// that the machine lacks is compiled for this server alone.
 	Locale string
+	// CType is a libc locale for letters and their case, if that is not Locale.
+	CType string
+	// Rules tailor an ICU collation, from PostgreSQL 16.
+	Rules string
 	// ExtraLocales are more libc locales to provide, where that is possible.
 	ExtraLocales []string
 	// TCP also listens on a free loopback port, with password authentication.
@@ -114,9 +118,12 @@ func (s *Server) initdb(ctx context.Context) error {
 	args := []string{"--pgdata", s.DataDir(), "--no-sync", "--no-instructions", "--encoding=UTF8", "--locale=C",
 		"--text-search-config=english", "--username", s.options.Superuser, "--auth-local=trust"}
 	if provider, locale := s.options.Provider, s.options.Locale; provider == "libc" {
-		args = append(args, "--lc-collate", locale, "--lc-ctype", locale)
+		args = append(args, "--lc-collate", locale, "--lc-ctype", cmp.Or(s.options.CType, locale))
 	} else {
 		args = append(args, "--locale-provider", provider, "--"+provider+"-locale", locale)
+		if s.options.Rules != "" {
+			args = append(args, "--icu-rules", s.options.Rules)
+		}
 		// Text search takes its letters from libc, whatever the provider.
 		if s.HasLocale(ctx, "C.UTF-8") {
 			args = append(args, "--lc-ctype", "C.UTF-8")
