@@ -24,6 +24,7 @@ type floats struct {
 
 func (f *floats) size() int { return 9 * len(f.values) }
 
+//nolint:unparam // The signature is that of accumulator.
 func (f *floats) result(_ context.Context, dst *vector.Vector, from, to int) error {
 	dst.Reset(vector.Floats)
 	dst.Floats = append(dst.Floats, f.values[from:to]...)

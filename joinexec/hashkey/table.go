@@ -98,10 +98,17 @@ func (t *Table) addMissing(from int, ids []uint32) error {
 		missed[n] = uint32(i)
 		n += bit(id == Missing)
 	}
-	if n == 0 {
-		return nil
+	// The rows may all be alike, so a small table makes room for a few at a time.
+	for missed = missed[:n]; len(missed) > 0; missed = missed[n:] {
+		n = min(len(missed), max(t.count/2, 64))
+		if err := t.add(from, missed[:n], ids); err != nil {
+			return err
+		}
 	}
-	missed = missed[:n]
+	return nil
+}
+
+func (t *Table) add(from int, missed, ids []uint32) error {
 	rows := &t.finder.rows
 	if err := t.reserve(rows, missed); err != nil {
 		return err

@@ -131,6 +131,13 @@ func TestBudgetIsEnforced(t *testing.T) {
 	}
 }
 
+func TestRepeatsTakeNoRoom(t *testing.T) {
+	table := New([]sqltype.Type{sqltype.Int8}, memory.NewBudget(32<<10).Open())
+	if _, err := table.Insert(multiples(10_000, 0), nil); err != nil || table.Len() != 1 {
+		t.Errorf("got %d keys and %v", table.Len(), err)
+	}
+}
+
 // BenchmarkFind seeks keys of which half are present.
 func BenchmarkFind(b *testing.B) {
 	for _, format := range []string{"", "%010d", "Customer#%012d"} {
