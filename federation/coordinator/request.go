@@ -68,7 +68,7 @@ type Result struct {
 	Rows Rows
 }
 
-// Rows is a running query. It works ahead by a few batches and then waits, for
+// Rows is a running query. It waits while its last batch is in use, for
 // as long as the context given to Run lives.
 type Rows interface {
 	// Types describes the columns.

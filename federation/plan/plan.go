@@ -59,10 +59,10 @@ func (f *Fragment) Output() []expr.Column { return f.Pipelines[len(f.Pipelines)-
 
 // Scan reads the shards of a source.
 type Scan struct {
-	// Table drives the scan. Source, Name and Signature find it on other peers.
-	Table                   *catalog.Table `json:"-"`
-	Source, Name, Signature string
-	Alias                   string `json:"-"`
+	// Table drives the scan, and Ref finds it on other peers.
+	Table *catalog.Table `json:"-"`
+	Ref   TableRef
+	Alias string `json:"-"`
 	// Sharded asks for every shard. Otherwise any one has all the rows.
 	Sharded bool
 	// Query, for a source that speaks SQL, gives the first pipeline's input.
@@ -72,9 +72,21 @@ type Scan struct {
 	Keys   []KeyFilter `json:",omitempty"`
 	// Dimension marks a small table that is worth keeping in memory.
 	Dimension bool
+	// Cached asks the shards' owners to keep the table in memory.
+	Cached bool
+	// Lookup says that an index will find the few rows that are wanted.
+	Lookup bool
 	// Rows estimates what the scan returns before key filters.
 	Rows float64
+	// Joined are the tables that Query reads besides Table.
+	Joined []TableRef `json:",omitempty"`
 }
+
+// TableRef names a version of a table's definition, the same on every peer.
+type TableRef struct{ Source, Name, Signature string }
+
+// RefTo returns the reference to a table.
+func RefTo(t *catalog.Table) TableRef { return TableRef{t.Source.Name, t.Name, t.Signature} }
 
 // Direct is a scan for a reader that runs no SQL: the column cache, or a file.
 type Direct struct {
@@ -100,6 +112,9 @@ type Build struct {
 	Exchange  *Exchange  `json:"-"`
 	// Remainder applies if Probe.Track is set. Such a probe ends its pipeline.
 	Remainder Remainder
+	// Rows estimates the rows of the join, and Reason says why it has its strategy.
+	Rows   float64 `json:"-"`
+	Reason string  `json:"-"`
 }
 
 // Remainder says which build rows join the next pipeline's input, with NULLs for

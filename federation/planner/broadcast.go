@@ -45,9 +45,13 @@ func (p *planner) broadcastJoin(j *join) (reducers []reducer) {
 	}
 	probes := map[*plan.Stage]*joinexec.Probe{}
 	for _, stage := range f.stages {
-		probes[stage] = p.attach(stage, j.spec, plan.Build{Broadcast: from.Broadcast, Remainder: j.remainder}, from)
+		probes[stage] = p.attach(stage, j.spec, plan.Build{Broadcast: from.Broadcast, Remainder: j.remainder, Rows: j.rows, Reason: j.reason}, from)
 		pipeline := f.open(stage)
 		pipeline.Steps = append(pipeline.Steps, joinexec.Step{Probe: probes[stage]})
+		if j.spec.Track {
+			// The remainder needs a pipeline to enter by.
+			stage.Pipelines = append(stage.Pipelines, &joinexec.Pipeline{Input: j.columns})
+		}
 	}
 	if !slices.Contains([]joinexec.JoinKind{joinexec.Inner, joinexec.Semi, joinexec.Drain}, j.spec.Kind) {
 		return nil
@@ -59,7 +63,7 @@ func (p *planner) broadcastJoin(j *join) (reducers []reducer) {
 		}
 		reducers = append(reducers, r)
 		for _, o := range f.originsOf(key.Probe) {
-			if probe := probes[o.stage]; probe != nil && len(o.stage.Pipelines) == 1 {
+			if probe := probes[o.stage]; probe != nil && probesFirst(o.stage, probe) {
 				p.filterByKeys(o, probe.Table, i, r.domain)
 			} else {
 				p.reduce(o, r)
@@ -144,7 +148,7 @@ func (p *planner) reduce(o origin, r reducer) {
 	if !logical.SameFamily(spec.Keys[0].Probe, r.key.Build) {
 		spec.Keys[0].Probe = expr.Cast(spec.Keys[0].Probe, r.key.Probe.Type)
 	}
-	probe := p.attach(o.stage, spec, plan.Build{Broadcast: r.from.Broadcast}, r.from)
+	probe := p.attach(o.stage, spec, plan.Build{Broadcast: r.from.Broadcast, Reason: "drops early the rows that a later join would"}, r.from)
 	p.filterByKeys(o, probe.Table, 0, r.domain)
 	if first := o.stage.Pipelines[0]; expr.SetOf(first.Input...).Has(o.column.ID) {
 		first.Steps = slices.Insert(first.Steps, 0, joinexec.Step{Probe: probe})
@@ -161,4 +165,9 @@ func (p *planner) reduceSibling(r reducer, j *join) {
 			}
 		}
 	}
+}
+
+// probesFirst reports whether probe is in the first pipeline of stage.
+func probesFirst(stage *plan.Stage, probe *joinexec.Probe) bool {
+	return slices.ContainsFunc(stage.Pipelines[0].Steps, func(step joinexec.Step) bool { return step.Probe == probe })
 }

@@ -102,7 +102,7 @@ func (f *flow) close() []*plan.Stage {
 // open returns the pipeline of stage that takes the next operator.
 func (f *flow) open(stage *plan.Stage) *joinexec.Pipeline {
 	last := stage.Pipelines[len(stage.Pipelines)-1]
-	if last.Group != nil || last.Sort != nil || last.Limit != nil || last.Offset != 0 || tracks(last) {
+	if last.Group != nil || last.Sort != nil || last.Limit != nil || last.Offset != 0 || plan.Tracked(last) != nil {
 		return f.chain(stage)
 	}
 	return last
@@ -112,10 +112,6 @@ func (f *flow) chain(stage *plan.Stage) *joinexec.Pipeline {
 	next := &joinexec.Pipeline{Input: f.columns}
 	stage.Pipelines = append(stage.Pipelines, next)
 	return next
-}
-
-func tracks(pipeline *joinexec.Pipeline) bool {
-	return slices.ContainsFunc(pipeline.Steps, func(s joinexec.Step) bool { return s.Probe != nil && s.Probe.Track })
 }
 
 func (f *flow) add(step joinexec.Step) {

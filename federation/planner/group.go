@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"starcast/federation/logical"
+	"starcast/federation/plan"
 	"starcast/internal/sqltype"
 	"starcast/joinexec"
 	"starcast/joinexec/eval"
@@ -86,7 +87,7 @@ func (p *planner) groupRemotely(f *flow, g grouping) grouping {
 	d, pipeline := p.drafts[stage], stage.Pipelines[0]
 	steps := *pipeline
 	steps.Steps = nil
-	if !p.computes(d) || !isBare(&steps) || tracks(pipeline) {
+	if !p.computes(d) || !isBare(&steps) || plan.Tracked(pipeline) != nil {
 		return g
 	}
 	own := expr.SetOf(pipeline.Input...)

@@ -23,6 +23,8 @@ type join struct {
 	// columns and rows describe the result.
 	columns []expr.Column
 	rows    float64
+	// reason says why the join has its strategy.
+	reason string
 }
 
 // join lowers any join but an inner one.
@@ -155,7 +157,7 @@ func (j *join) canShuffle() bool { return len(j.spec.Keys) > 0 && !j.spec.NullAw
 // shuffles decides the strategy of j, and settles its sides' hints.
 func (p *planner) shuffles(j *join) bool {
 	hinted := p.wantsBroadcast(j.build)
-	asked := false
+	var asked *logical.Hint
 	for _, f := range []*flow{j.probe, j.build} {
 		switch {
 		case p.strategy(f) != logical.Shuffle:
@@ -165,15 +167,28 @@ func (p *planner) shuffles(j *join) bool {
 			p.rejectHint(f.hint, "its join has no equality to partition by")
 		default:
 			p.followHint(f.hint)
-			asked = true
+			asked = f.hint
 		}
 	}
-	if hinted {
+	shuffle := true
+	switch {
+	case hinted:
 		p.followHint(j.build.hint)
+		shuffle, j.reason = false, "hint "+j.build.hint.Text
+	case !j.canShuffle():
+		shuffle, j.reason = false, "no equality to partition by"
+	case asked != nil:
+		j.reason = "hint " + asked.Text
+	case p.Threshold < 0:
+		j.reason = "starcast.broadcast_threshold is -1"
+	case p.Measured[j.build.relation] > min(p.Threshold, p.Limit):
+		j.reason = "measured to be too large to broadcast"
+	case p.bytes(j.build) > hopeless*float64(max(p.Threshold, 1<<20)):
+		j.reason = "estimated far above starcast.broadcast_threshold"
+	default:
+		shuffle, j.reason = false, "the smaller side, within starcast.broadcast_threshold"
 	}
-	measured := p.Measured[j.build.relation]
-	tooLarge := p.Threshold < 0 || measured > min(p.Threshold, p.Limit) || p.bytes(j.build) > hopeless*float64(max(p.Threshold, 1<<20))
-	return j.canShuffle() && !hinted && (asked || tooLarge)
+	return shuffle
 }
 
 // attach adds a build side to a stage, and returns its probe.

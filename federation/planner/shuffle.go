@@ -63,6 +63,6 @@ func (p *planner) shuffleJoin(j *join) {
 	}
 	// The coordinator may spread a partition with a hot key over several tasks.
 	j.probe.partition = nil
-	probe := p.attach(stage, j.spec, plan.Build{Exchange: source, Remainder: j.remainder}, nil)
+	probe := p.attach(stage, j.spec, plan.Build{Exchange: source, Remainder: j.remainder, Rows: j.rows, Reason: j.reason}, nil)
 	stage.Pipelines[0].Steps = []joinexec.Step{{Probe: probe}}
 }

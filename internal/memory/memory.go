@@ -12,6 +12,9 @@ import (
 type Budget struct {
 	limit int64
 	used  atomic.Int64
+	// Reclaim, if set before the budget is used, is asked to free so many bytes
+	// of what is only kept for speed, before a request is refused.
+	Reclaim func(bytes int64)
 }
 
 // NewBudget returns a budget of limit bytes.
@@ -22,6 +25,14 @@ func (b *Budget) Limit() int64 { return b.limit }
 
 // Used returns the bytes that all accounts hold.
 func (b *Budget) Used() int64 { return b.used.Load() }
+
+// reclaim reports whether the budget is no longer exceeded.
+func (b *Budget) reclaim(over int64) bool {
+	if b.Reclaim != nil {
+		b.Reclaim(over)
+	}
+	return b.used.Load() <= b.limit
+}
 
 // Account is one user's share of a budget: a query, an operator or a cached
 // table. It is safe for concurrent use.
@@ -35,7 +46,7 @@ func (b *Budget) Open() *Account { return &Account{budget: b} }
 
 // Grow reserves n more bytes, or fails with SQLSTATE 53200 and reserves none.
 func (a *Account) Grow(n int64) error {
-	if a.budget.used.Add(n) > a.budget.limit {
+	if over := a.budget.used.Add(n) - a.budget.limit; over > 0 && !a.budget.reclaim(over) {
 		a.budget.used.Add(-n)
 		return sqlerr.New(sqlerr.OutOfMemory, "out of memory").
 			WithDetail("A request for %d bytes would exceed this peer's budget of %d bytes.", n, a.budget.limit).

@@ -2,8 +2,8 @@ package rewrite
 
 import (
 	"starcast/federation/logical"
+	"starcast/internal/codec"
 	"starcast/internal/sqltype"
-	"starcast/internal/vector"
 	"starcast/joinexec/expr"
 )
 
@@ -26,13 +26,9 @@ func (r *rewriter) fold(root logical.Node) logical.Node {
 	})
 }
 
-// HasLiteral reports whether constants of a type can be written as SQL.
-func HasLiteral(t sqltype.Type) bool {
-	switch t.OID {
-	case sqltype.ByteaOID, sqltype.UUIDOID, sqltype.IntervalOID:
-		return true
-	}
-	return logical.Travels(t) && (vector.KindOf(t) != vector.Bytes || t.IsText() || t.IsEnum())
+// hasLiteral reports whether constants of a type can be written as SQL.
+func hasLiteral(t sqltype.Type) bool {
+	return logical.Travels(t) && codec.CanSpell(t)
 }
 
 func isConstant(e *expr.Expr) bool {
@@ -50,7 +46,7 @@ func (r *rewriter) simplify(e *expr.Expr) *expr.Expr {
 	case expr.OpCase:
 		return r.simplifyCase(e)
 	}
-	if r.err == nil && HasLiteral(e.Type) && isConstant(e) {
+	if r.err == nil && hasLiteral(e.Type) && isConstant(e) {
 		value, err := r.eval.Constant(e)
 		if r.err = err; err == nil {
 			return value

@@ -28,7 +28,7 @@ func (r *rewriter) evaluateSubqueries(root logical.Node) logical.Node {
 
 func (r *rewriter) evaluate(e *expr.Expr) *expr.Expr {
 	sub := r.q.Subqueries[e.Subquery]
-	if sub.Kind != logical.Scalar && sub.Kind != logical.Exists || !HasLiteral(e.Type) || !r.q.Independent(sub.Root) {
+	if sub.Kind != logical.Scalar && sub.Kind != logical.Exists || !hasLiteral(e.Type) || !r.q.Independent(sub.Root) {
 		return e
 	}
 	var root logical.Node

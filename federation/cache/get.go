@@ -1,0 +1,109 @@
+package cache
+
+import (
+	"slices"
+	"time"
+
+	"starcast/internal/sqlerr"
+)
+
+// Request asks for a copy of a part.
+type Request struct {
+	Part
+	Attrs []int
+	// Asked says that a user wants the table kept, rather than its being small.
+	Asked bool
+	// Staleness is how old a copy may be without a check.
+	Staleness time.Duration
+	// Check returns the part's version in the statement's snapshot, and a moment
+	// before that snapshot was taken.
+	Check func() (version string, at time.Time, err error)
+}
+
+// IsRecent reports whether a copy of part is young enough to need no check.
+func (c *Cache) IsRecent(part Part, staleness time.Duration) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	e := c.entries[part.key()]
+	return e != nil && e.copy != nil && time.Since(e.copy.current) < staleness
+}
+
+// Get returns a copy that may stand in for the part, for the caller to Release.
+// Otherwise it says why there is none, and may start to load one.
+func (c *Cache) Get(r Request) (found *Copy, miss string, err error) {
+	if found = c.recent(r); found != nil {
+		return found, "", nil
+	}
+	version, at, err := r.Check()
+	if err != nil {
+		return nil, "", err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	e := c.entry(r.Part)
+	e.asked = e.asked || r.Asked
+	quiet := version != "" && version == e.seen
+	e.seen = version
+	if e.serves(r.Attrs) && version != "" && e.copy.version == version {
+		if at.After(e.copy.current) {
+			e.copy.current = at
+		}
+		return e.use(), "", nil
+	}
+	e.misses, e.lastMiss = e.misses+1, at
+	miss = e.explainMiss(r, version)
+	for _, attr := range r.Attrs {
+		if !slices.Contains(e.attrs, attr) {
+			e.attrs = append(e.attrs, attr)
+		}
+	}
+	// A copy is worth loading if it can be used without a check, or if the shard
+	// has been still since the last query.
+	if version != "" && e.asked || r.Staleness > 0 || quiet {
+		if quiet && e.err == nil && e.pause <= quietPause {
+			e.notBefore = time.Time{}
+		}
+		c.loadWhenDue(e, r.Staleness)
+	}
+	return nil, miss, nil
+}
+
+// recent returns a copy that needs no check. Past half its allowed age it is
+// renewed in the background, so that queries need not fall back to the shard.
+func (c *Cache) recent(r Request) *Copy {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	e := c.entry(r.Part)
+	if !e.serves(r.Attrs) || time.Since(e.copy.current) >= r.Staleness {
+		return nil
+	}
+	found := e.use()
+	if time.Since(found.current) > r.Staleness/2 {
+		c.loadWhenDue(e, r.Staleness)
+	}
+	return found
+}
+
+func (e *entry) serves(attrs []int) bool { return e.copy != nil && e.copy.Positions(attrs) != nil }
+
+func (e *entry) use() *Copy {
+	e.hits, e.lastUsed, e.pause = e.hits+1, time.Now(), 0
+	e.copy.holders++
+	return e.copy
+}
+
+func (e *entry) explainMiss(r Request, version string) string {
+	switch {
+	case version == "" && r.Staleness == 0:
+		return "a copy of this relation cannot be shown to be current; set max_staleness"
+	case e.serves(r.Attrs):
+		return "the shard may have changed since it was loaded"
+	case e.load != nil:
+		return "still loading"
+	case sqlerr.Is(e.err, sqlerr.OutOfMemory):
+		return "it does not fit in memory"
+	case e.err != nil:
+		return "loading failed: " + e.err.Error()
+	}
+	return "not loaded"
+}

@@ -1,0 +1,141 @@
+package coordinator
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"starcast/federation/catalog"
+	"starcast/federation/plan"
+	"starcast/federation/source"
+	"starcast/federation/worker"
+)
+
+// patience is about how long a statement waits for a snapshot while it may hold
+// others. It then lets go of all, and takes them one at a time in an order that
+// every statement shares, so that statements cannot deadlock on connections.
+const patience = time.Second
+
+var errBusy = errors.New("an upstream is busy")
+
+// leases are the snapshots of an attempt, which are all taken at once.
+type leases struct {
+	once      sync.Once
+	taking    sync.WaitGroup
+	databases map[string]*pendingLease
+	enlisted  memo[string, struct{}]
+}
+
+type pendingLease struct {
+	reads []worker.Read
+	done  chan struct{}
+	err   error // set before done is closed
+}
+
+func (x *execution) lease(reads []worker.Read) *worker.Lease {
+	r := x.request
+	lease := &worker.Lease{
+		Statement: x.id, Scope: x.id, Staleness: r.Tuning.MaxStaleness, Reads: reads, Collation: x.Worker.Catalogs.Current().Collation,
+		Session: source.Session{Settings: r.Settings, User: r.User, QueryID: x.query.ID},
+	}
+	if r.Transaction != nil {
+		lease.Scope = r.Transaction.scope()
+	}
+	return lease
+}
+
+// enlist has a peer keep the statement's state until the attempt ends.
+func (x *execution) enlist(peer string) error {
+	_, err := x.leases.enlisted.get(peer, func() (struct{}, error) {
+		return struct{}{}, x.hold(x.ctx, peer, x.lease(nil))
+	})
+	return err
+}
+
+func (x *execution) hold(ctx context.Context, peer string, lease *worker.Lease) error {
+	release, err := x.Worker.Hold(ctx, peer, lease)
+	if err == nil {
+		x.onClose(release)
+	}
+	return err
+}
+
+// takeSnapshots starts to open every database that the statement names.
+func (x *execution) takeSnapshots() {
+	x.leases.once.Do(func() {
+		x.listReads()
+		previous := make(chan struct{})
+		close(previous)
+		for _, database := range slices.Sorted(maps.Keys(x.leases.databases)) {
+			pending, turn := x.leases.databases[database], previous
+			if x.known.inOrder {
+				previous = pending.done
+			}
+			x.leases.taking.Go(func() {
+				defer close(pending.done)
+				<-turn
+				pending.err = x.takeSnapshot(database, pending.reads)
+			})
+		}
+	})
+}
+
+func (x *execution) listReads() {
+	x.placement = placement{readers: map[string]string{}, homes: map[string]int{}}
+	if t := x.request.Transaction; t != nil {
+		x.placement = t.placed(x.placement)
+	}
+	x.leases.databases = map[string]*pendingLease{}
+	for _, table := range x.bound.Tables {
+		x.place(table.Source)
+		// Any shard may be asked to join a sharded table with this one.
+		all := slices.ContainsFunc(x.bound.Tables, func(other *catalog.Table) bool { return other.Source == table.Source && other.Sharded() })
+		for _, shard := range x.shardsOf(table.Source, all) {
+			database := table.Source.Shards[shard].Database()
+			if x.leases.databases[database] == nil {
+				x.leases.databases[database] = &pendingLease{done: make(chan struct{})}
+			}
+			pending := x.leases.databases[database]
+			pending.reads = append(pending.reads, worker.Read{TableRef: plan.RefTo(table), Shard: shard})
+		}
+	}
+}
+
+func (x *execution) takeSnapshot(database string, reads []worker.Read) error {
+	ctx := x.ctx
+	if !x.known.inOrder && len(x.leases.databases) > 1 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, patience+rand.N(patience), errBusy)
+		defer cancel()
+	}
+	peer, lease := x.readers[database], x.lease(reads)
+	t := x.request.Transaction
+	lease.Existing = t != nil && t.has(database)
+	err := x.hold(ctx, peer, lease)
+	if t != nil && err == nil {
+		err = t.keep(ctx, x.Worker, peer, database, *lease)
+	}
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+func (p *pendingLease) wait() error {
+	<-p.done
+	return p.err
+}
+
+// awaitSnapshots waits for all that were asked for.
+func (x *execution) awaitSnapshots() error {
+	for _, pending := range x.leases.databases {
+		if err := pending.wait(); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,76 @@
+package coordinator
+
+import (
+	"slices"
+
+	"starcast/cluster"
+	"starcast/federation/catalog"
+	"starcast/federation/plan"
+)
+
+// placement says who reads what. All reads of a database go through one peer,
+// which therefore holds the statement's one snapshot of it.
+type placement struct {
+	// readers has the peer for each database.
+	readers map[string]string
+	// homes has, by source, the shard that serves tables which every shard has.
+	homes map[string]int
+}
+
+// Owners returns the peer that scans and caches each shard of a source.
+func (c *Coordinator) Owners(source *catalog.Source, avoid ...string) []string {
+	shards := make([]cluster.Shard, len(source.Shards))
+	for i, shard := range source.Shards {
+		shards[i] = cluster.Shard{Key: shard.Name, Preferred: shard.Peer}
+	}
+	return c.Worker.Node.Owners(shards, avoid...)
+}
+
+// place settles who reads a source. One that is a single database is read by the
+// coordinator, unless its owner is named or keeps some of it in memory.
+func (x *execution) place(source *catalog.Source) {
+	if _, placed := x.homes[source.Name]; placed {
+		return
+	}
+	owners := []string{x.self()}
+	if !source.Local && (len(source.Shards) > 1 || source.Shards[0].Peer != "" || slices.ContainsFunc(source.Tables, x.choices.has)) {
+		owners = x.Owners(source, x.known.avoid...)
+	}
+	for i, shard := range source.Shards {
+		if x.readers[shard.Database()] == "" {
+			x.readers[shard.Database()] = owners[i]
+		}
+	}
+	x.homes[source.Name] = max(slices.Index(owners, x.self()), 0)
+}
+
+// shardsOf returns the shards to read: all, or the one for tables that all have.
+func (x *execution) shardsOf(source *catalog.Source, all bool) (shards []int) {
+	for i := range source.Shards {
+		if all || i == x.homes[source.Name] {
+			shards = append(shards, i)
+		}
+	}
+	return shards
+}
+
+// scanners returns the shards that each peer reads for a scan.
+func (x *execution) scanners(scan *plan.Scan) map[string][]int {
+	source := scan.Table.Source
+	shards := map[string][]int{}
+	for _, shard := range x.shardsOf(source, scan.Sharded) {
+		peer := x.readers[source.Shards[shard].Database()]
+		shards[peer] = append(shards[peer], shard)
+	}
+	return shards
+}
+
+// peers returns those that can take a partition. It has the coordinator.
+func (x *execution) peers() (names []string) {
+	for _, member := range x.Worker.Node.Members() {
+		if member.Name == x.self() || member.State == cluster.Alive && !slices.Contains(x.known.avoid, member.Name) {
+			names = append(names, member.Name)
+		}
+	}
+	return names
+}

@@ -1,0 +1,189 @@
+package worker
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"starcast/federation/plan"
+	"starcast/internal/vector"
+	"starcast/joinexec"
+	"starcast/joinexec/expr"
+)
+
+// run is an assignment in progress.
+type run struct {
+	*Worker
+	*Assignment
+	statement *statement
+
+	// mu lets concurrent tasks take turns at the report.
+	mu     sync.Mutex
+	report *plan.Report
+}
+
+// builds are the tables that a task probes, and the rows that they were made of.
+type builds struct {
+	tables []*joinexec.Table
+	rows   [][]*vector.Batch
+}
+
+func (w *Worker) run(ctx context.Context, a *Assignment, emit Emit) (*plan.Report, error) {
+	began := time.Now()
+	s, leave, err := w.join(a.Statement)
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
+	r := &run{Worker: w, Assignment: a, statement: s}
+	r.report = &plan.Report{Peer: w.Node.Name(), Pipelines: make([]plan.PipelineRows, len(a.Fragment.Pipelines))}
+	if a.Foretell {
+		return r.report, r.foretell(ctx)
+	}
+	var sink *exchangeWriter
+	if a.Sink != nil {
+		sink = s.exchange(a.Sink, expr.Types(a.Fragment.Output())).newWriter()
+		emit = sink.add
+	}
+	if err := r.tasks(ctx, emit); err != nil {
+		return nil, err
+	}
+	if sink != nil {
+		r.report.Partitions, r.report.Spilled = sink.rows, sink.spilled
+	}
+	r.report.Elapsed, r.report.Memory = time.Since(began), s.env.Memory.Peak()
+	return r.report, nil
+}
+
+func (r *run) tasks(ctx context.Context, emit Emit) error {
+	b, release, err := r.buildBroadcasts(ctx)
+	defer release()
+	switch {
+	case err != nil:
+		return err
+	case r.Input != nil:
+		r.report.Tasks = 1
+		return r.chain(ctx, r.Fragment.Pipelines, r.First, b, *r.Input, emit)
+	case r.Fragment.Scan != nil:
+		r.report.Tasks = len(r.Shards)
+		return r.scanShards(ctx, b, emit)
+	}
+	r.report.Tasks = len(r.Partitions)
+	for _, partition := range r.Partitions {
+		if err := r.joinPartition(ctx, partition, b, emit); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// buildBroadcasts fetches the broadcasts and builds their tables, all at once.
+func (r *run) buildBroadcasts(ctx context.Context) (b builds, release func(), err error) {
+	b = builds{tables: make([]*joinexec.Table, len(r.Builds)), rows: make([][]*vector.Batch, len(r.Builds))}
+	releases := make([]func(), len(r.Builds))
+	group, ctx := errgroup.WithContext(ctx)
+	for i, source := range r.Builds {
+		if source.Broadcast == nil {
+			continue
+		}
+		group.Go(func() error {
+			spread, err := r.Broadcaster.Get(ctx, *source.Broadcast)
+			if err != nil {
+				return err
+			}
+			b.rows[i], releases[i] = spread.Batches(), spread.Release
+			b.tables[i], err = joinexec.Build(ctx, r.statement.env, r.Fragment.Builds[i].Probe, b.rows[i])
+			return err
+		})
+	}
+	return b, func() {
+		for i, release := range releases {
+			if b.tables[i] != nil {
+				b.tables[i].Close()
+			}
+			if release != nil {
+				release()
+			}
+		}
+	}, group.Wait()
+}
+
+// chain runs the pipelines from first on, each feeding the next.
+func (r *run) chain(ctx context.Context, pipelines []*joinexec.Pipeline, first int, b builds, input joinexec.Input, emit Emit) error {
+	last := len(pipelines) - 1
+	for i := first; i < last; i++ {
+		previous := input
+		input = joinexec.Stream(func(ctx context.Context, _ int, next func(int, *vector.Batch) error) error {
+			return r.pipeline(ctx, pipelines[i], i, b, previous, func(batch *vector.Batch) error { return next(0, batch) })
+		})
+	}
+	return r.pipeline(ctx, pipelines[last], last, b, input, emit)
+}
+
+func (r *run) pipeline(ctx context.Context, pipeline *joinexec.Pipeline, position int, b builds, input joinexec.Input, emit Emit) error {
+	outcome, err := joinexec.Run(ctx, r.statement.env, pipeline, b.tables, input, emit)
+	if err != nil {
+		return err
+	}
+	r.count(position, outcome)
+	probe := plan.Tracked(pipeline)
+	if probe == nil {
+		return nil
+	}
+	build := r.Fragment.Builds[probe.Table]
+	if r.Fragment.Whole || r.Builds[probe.Table].Broadcast == nil {
+		return Remainder(build, b.rows[probe.Table], outcome.Matched[probe.Table], pipeline.Output, emit)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.report.Match(probe.Table, outcome.Matched[probe.Table])
+	return nil
+}
+
+func (r *run) count(position int, outcome *joinexec.Outcome) {
+	// A scan from memory has extra steps in front, which stand for the upstream's.
+	steps := outcome.StepRows
+	rows := plan.PipelineRows{Input: outcome.InputRows, Output: outcome.OutputRows, Steps: steps}
+	if extra := len(steps) - len(r.Fragment.Pipelines[position].Steps); extra > 0 {
+		rows.Input, rows.Steps = steps[extra-1], steps[extra:]
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.report.Pipelines[position].Add(rows)
+}
+
+// Remainder emits the build rows that a tracked join still owes, as the given
+// columns, with NULL for those of the probe side.
+func Remainder(build *plan.Build, rows []*vector.Batch, matched []uint64, columns []expr.Column, emit Emit) error {
+	out := vector.NewBatch(expr.Types(columns))
+	var picked []uint32
+	position := 0
+	for _, batch := range rows {
+		picked = picked[:0]
+		for row := range batch.Rows {
+			found := position>>6 < len(matched) && matched[position>>6]>>(position&63)&1 != 0
+			if position++; found == (build.Remainder == plan.Matched) {
+				picked = append(picked, uint32(row))
+			}
+		}
+		if out.Rows = len(picked); out.Rows == 0 {
+			continue
+		}
+		for i, c := range columns {
+			if own := slices.IndexFunc(build.Probe.Columns, func(b expr.Column) bool { return b.ID == c.ID }); own >= 0 {
+				out.Columns[i].Gather(batch.Columns[own], picked)
+				continue
+			}
+			null := vector.New(c.Type)
+			null.AppendNull()
+			out.Columns[i].Repeat(null, 0, out.Rows)
+		}
+		if err := emit(out); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,97 @@
+// Package worker is one peer's share of every statement in the cluster: it holds
+// snapshots of the shards that it reads, and runs the tasks that a coordinator
+// assigns to it. It is also the coordinator's way to reach any peer's worker,
+// its own included. It makes no plans and talks to no client.
+package worker
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"starcast/broadcaster"
+	"starcast/cluster"
+	"starcast/federation/cache"
+	"starcast/federation/catalog"
+	"starcast/federation/plan"
+	"starcast/internal/memory"
+	"starcast/internal/sqlerr"
+	"starcast/joinexec/eval"
+)
+
+// Catalogs gives the peer's view of the federated tables.
+type Catalogs interface {
+	Current() *catalog.Catalog
+	// Refresh reads the named sources again, and returns the catalog with them.
+	Refresh(ctx context.Context, sources ...string) (*catalog.Catalog, error)
+}
+
+// Options are the parts of a peer that a worker uses.
+type Options struct {
+	Node        *cluster.Node
+	Broadcaster *broadcaster.Broadcaster
+	Catalogs    Catalogs
+	Cache       *cache.Cache
+	Budget      *memory.Budget
+	Companion   eval.Companion
+	// ByteOrder, Workers and SpillDir are as in eval.Env.
+	ByteOrder bool
+	Workers   int
+	SpillDir  string
+}
+
+// Worker is safe for concurrent use.
+type Worker struct {
+	Options
+
+	mu         sync.Mutex
+	statements map[string]*statement
+	snapshots  map[snapshotKey]*snapshot
+}
+
+// New returns a worker that answers other peers from now on.
+func New(options Options) *Worker {
+	w := &Worker{Options: options, statements: map[string]*statement{}, snapshots: map[snapshotKey]*snapshot{}}
+	w.Node.Handle(holdMethod, w.serveHold)
+	w.Node.Handle(runMethod, w.serveRun)
+	w.Node.Handle(fetchMethod, w.serveFetch)
+	return w
+}
+
+// Resolve finds a table in this peer's catalog, which may be behind another's.
+func (w *Worker) Resolve(ctx context.Context, ref plan.TableRef) (*catalog.Table, error) {
+	table := w.Catalogs.Current().Table(ref.Source, ref.Name)
+	if table == nil || table.Signature != ref.Signature || table.Err != nil {
+		refreshed, err := w.Catalogs.Refresh(ctx, ref.Source)
+		if err != nil {
+			return nil, err
+		}
+		table = refreshed.Table(ref.Source, ref.Name)
+		if source := refreshed.Source(ref.Source); table == nil && source != nil && source.Err != nil {
+			return nil, source.Err
+		}
+	}
+	if table == nil || table.Signature != ref.Signature {
+		return nil, sqlerr.New(sqlerr.SchemaChanged, "table \"%s.%s\" changed during the statement", ref.Source, ref.Name)
+	}
+	return table, table.Err
+}
+
+// Drain waits until the peer holds nothing for any statement, or ctx ends.
+func (w *Worker) Drain(ctx context.Context) {
+	ticker := time.NewTicker(20 * time.Millisecond)
+	defer ticker.Stop()
+	for {
+		w.mu.Lock()
+		idle := len(w.statements)+len(w.snapshots) == 0
+		w.mu.Unlock()
+		if idle {
+			return
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+	}
+}
