@@ -18,10 +18,10 @@ type Handler interface {
 type Session interface {
 	// PID is the process ID that the client is given, unique on this server.
 	PID() uint32
-	// Handle answers a Query, FunctionCall, Parse, Bind, Describe, Execute or Close, and may
-	// keep the message. It sends every reply but ErrorResponse and ReadyForQuery.
-	// After an error, messages are discarded up to the next Sync; an error of
-	// severity FATAL ends the connection.
+	// Handle answers a Query, FunctionCall, Parse, Bind, Describe, Execute or
+	// Close, and may keep the message. It sends every reply but ErrorResponse and
+	// ReadyForQuery. After an error, messages are discarded up to the next Sync;
+	// an error of severity FATAL ends the connection.
 	Handle(ctx context.Context, message pgproto3.FrontendMessage) error
 	// Sync ends the implicit transaction, after a Query or at a Sync message. It
 	// returns the transaction status, also with an error.

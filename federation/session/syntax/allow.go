@@ -70,3 +70,12 @@ func readOnly(command string) error {
 	return sqlerr.New(sqlerr.ReadOnlyTransaction, "cannot execute %s in a read-only database", command).
 		WithHint("Only temporary tables, views and sequences can be created and changed.")
 }
+
+// deferredSetting refuses set_config where it would run later, in statements
+// that do not show it.
+func deferredSetting(s *Statement) error {
+	if s.Configures {
+		return sqlerr.New(sqlerr.FeatureNotSupported, "set_config is not supported in a definition or a cursor")
+	}
+	return nil
+}

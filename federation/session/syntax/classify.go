@@ -1,6 +1,7 @@
 package syntax
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,6 +29,7 @@ func (p piece) classify(node *pg.Node) *Statement {
 	case *pg.Node_DeclareCursorStmt:
 		s.Kind, s.Name = Store, n.DeclareCursorStmt.Portalname
 		p.embed(s, 0, p.find(0, pg.Token_FOR)+1, len(p.tokens))
+		s.Refusal = deferredSetting(s)
 	case *pg.Node_CopyStmt:
 		p.copy(s, n.CopyStmt)
 	case *pg.Node_ExplainStmt:
@@ -55,11 +57,7 @@ func (p piece) classify(node *pg.Node) *Statement {
 	case *pg.Node_TransactionStmt:
 		p.transaction(s, n.TransactionStmt)
 	default:
-		s.Refusal = p.refusal(node)
-		if s.Refusal == nil && s.Configures {
-			// It would run later, in statements that do not show it.
-			s.Refusal = sqlerr.New(sqlerr.FeatureNotSupported, "set_config is not supported in a definition")
-		}
+		s.Refusal = cmp.Or(p.refusal(node), deferredSetting(s))
 	}
 	return s
 }
@@ -167,7 +165,7 @@ func (p piece) copy(s *Statement, stmt *pg.CopyStmt) {
 			columns = []string{"*"}
 		}
 		s.Kind, s.Query = CopyOut, "SELECT "+strings.Join(columns, ", ")+" FROM "+tableName(stmt.Relation)
-		s.Before, s.After = "COPY (", "\n) "+p.span(direction, len(p.tokens))
+		s.WholeTable, s.Before, s.After = true, "COPY (", "\n) "+p.span(direction, len(p.tokens))
 		if p.kind(1) == pg.Token_BINARY {
 			s.After = "\n) TO STDOUT BINARY " + p.span(direction+2, len(p.tokens))
 		}

@@ -51,6 +51,8 @@ type Statement struct {
 	// Text with the rest blanked out, so that positions and hints stay as they
 	// are. Before + q + After is the statement with another SELECT q in its place.
 	Query, Before, After string
+	// WholeTable marks COPY table TO, whose Query is not the client's text.
+	WholeTable bool
 	// Targets are the quoted names of the tables that the statement writes.
 	Targets []string
 	// Locks marks FOR UPDATE and its kin.
@@ -62,6 +64,7 @@ type Statement struct {
 	// Settings are the names, in lower case, that SET or set_config spell out.
 	Settings []string
 
+	// Name is that of a cursor or prepared statement, or a savepoint command's own.
 	Name  string
 	Inner *Statement
 	// Arguments is the text after the name in EXECUTE.
@@ -70,10 +73,21 @@ type Statement struct {
 	Options map[string]string
 }
 
+// DeclaresCursor reports whether the statement is a DECLARE.
+func (s *Statement) DeclaresCursor() bool { return s.Kind == Store && s.Name != "" }
+
+// MaxLength bounds a client's text, in bytes. Its tokens and tree can take a
+// hundred times as much memory.
+const MaxLength = 4 << 20
+
 // Split returns the statements of text, leaving out the empty ones. It fails on
-// text that is malformed or nested too deeply, though it leaves the syntax of
-// a lone plain SELECT for the server to check.
+// text that is malformed, too long or nested too deeply, though it leaves the
+// syntax of a lone plain SELECT for the server to check.
 func Split(text string) ([]*Statement, error) {
+	if len(text) > MaxLength {
+		return nil, sqlerr.New(sqlerr.ProgramLimitExceeded, "statement of %d bytes exceeds the limit of %d", len(text), MaxLength).
+			WithHint("Pass long lists as array parameters, or COPY them into a temporary table.")
+	}
 	scan, err := pg.Scan(text)
 	if err != nil {
 		return nil, syntaxError(err, 0)

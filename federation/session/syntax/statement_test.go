@@ -89,6 +89,9 @@ func TestDepth(t *testing.T) {
 	if _, err := Split("EXPLAIN SELECT " + strings.Repeat("(", 50) + "1" + strings.Repeat(strings.Repeat("+1", 50)+")", 50)); !sqlerr.Is(err, sqlerr.StatementTooComplex) {
 		t.Errorf("chains within chains: got %v", err)
 	}
+	if _, err := Split(strings.Repeat(";", MaxLength+1)); !sqlerr.Is(err, sqlerr.ProgramLimitExceeded) {
+		t.Errorf("a long text: got %v", err)
+	}
 	one(t, "EXPLAIN SELECT 1"+strings.Repeat("+1", MaxDepth-10))
 	one(t, "SELECT a IN (0"+strings.Repeat(", -1", n)+")")
 	one(t, "SELECT a"+strings.Repeat(" OR a = 1 AND b BETWEEN 1 AND 2", 2*MaxDepth))
