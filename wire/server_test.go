@@ -386,7 +386,7 @@ func FuzzProtocol(f *testing.F) {
 	f.Add(encode(&pgproto3.Query{String: "copy"}, &pgproto3.CopyData{Data: []byte("a")}, &pgproto3.FunctionCall{}))
 	f.Add([]byte("B\x00\x00\x00\x10\x00\x00\x00\x00\x00\x01\xff\xff\xff\xfe\x00\x00"))
 	f.Add(binary.BigEndian.AppendUint32(nil, 1<<31))
-	server := start(f, Options{})
+	server := start(f, Options{MaxFailedLogins: 1 << 24})
 	f.Fuzz(func(t *testing.T, data []byte) {
 		data = bytes.ReplaceAll(data, []byte("panic"), []byte("other"))
 		replies := append(send(t, server.address, data), exchange(server.connect(t).Conn(), data)...)
