@@ -52,7 +52,7 @@ func NewCase(query dataset.Query) (Case, error) {
 			return Case{}, fmt.Errorf("case %s: only SET may come before the query", query.Name)
 		}
 		end := int(statement.StmtLocation + statement.StmtLen)
-		c.Setup, start = append(c.Setup, query.SQL[start:end]), end+len(";")
+		c.Setup, start = append(c.Setup, strings.TrimSpace(query.SQL[start:end])), end+len(";")
 	}
 	c.SQL = strings.TrimSpace(query.SQL[start:])
 	c.Rules.Ordered = len(tree.Stmts[last].Stmt.GetSelectStmt().GetSortClause()) > 0
