@@ -76,6 +76,8 @@ type Table struct {
 	// Restricted says that the upstream's role may read these columns but has
 	// no privilege on the table as a whole.
 	Restricted bool
+	// Inherited says that the rows may include those of inheritance children.
+	Inherited bool
 	// ExpectEmpty makes Open treat a table that has come to take up space as
 	// changed. The catalog sets it where it must see the first rows.
 	ExpectEmpty bool
