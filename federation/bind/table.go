@@ -78,11 +78,18 @@ func (x *binding) scan(entry nodetree.Node, table *catalog.Table) (logical.Node,
 		x.query.Tables = append(x.query.Tables, table)
 	}
 	scan := &logical.Scan{Table: table, Alias: aliasOf(entry), Sample: x.sample(entry.Field("tablesample"))}
+	names := fieldNames(entry.Field("eref"))
 	return scan, func(number int, t sqltype.Type) expr.Column {
 		if number < 0 {
 			unsupported("a system column")
 		}
 		attr := number - 1
+		for _, name := range names[:attr] {
+			// A dropped column keeps its number, but has no name.
+			if name == "" {
+				attr--
+			}
+		}
 		if attr >= len(table.Columns) || t.OID != 0 && t.OID != table.Columns[attr].Type.OID {
 			check(sqlerr.New(sqlerr.SchemaChanged, "the columns of table %q have changed", table.QualifiedName()))
 		}

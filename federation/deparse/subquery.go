@@ -61,7 +61,10 @@ func separates(test *expr.Expr, s *logical.Subquery) bool {
 func (w *writer) quantified(tests []*expr.Expr, quantifier string, root logical.Node) string {
 	left, right := make([]fragment, len(tests)), make([]*expr.Expr, len(tests))
 	for i, test := range tests {
-		left[i], right[i] = w.operands(test)[0], test.Args[1]
+		// The right operand is written inside the subquery; here only its type counts.
+		outside := *test
+		outside.Args = []*expr.Expr{test.Args[0], expr.Null(test.Args[1].Type)}
+		left[i], right[i] = w.operands(&outside)[0], test.Args[1]
 	}
 	return "(" + commaList(left) + ") " + tests[0].Name + " " + quantifier + " (" + w.selectFrom(root, right...) + ")"
 }
