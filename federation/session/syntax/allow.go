@@ -21,7 +21,7 @@ func (p piece) refusal(node *pg.Node) error {
 	allowed := false
 	switch n := node.Node.(type) {
 	case *pg.Node_VariableShowStmt, *pg.Node_ConstraintsSetStmt, *pg.Node_UnlistenStmt, *pg.Node_LockStmt,
-		*pg.Node_TruncateStmt, *pg.Node_IndexStmt, *pg.Node_VacuumStmt, *pg.Node_AlterSeqStmt:
+		*pg.Node_TruncateStmt, *pg.Node_IndexStmt, *pg.Node_VacuumStmt, *pg.Node_AlterSeqStmt, *pg.Node_CallStmt:
 		allowed = true
 	case *pg.Node_CreateStmt:
 		allowed = temporary(n.CreateStmt.Relation)

@@ -51,9 +51,7 @@ func (p piece) classify(node *pg.Node) *Statement {
 			s.Kind = DiscardAll
 		}
 	case *pg.Node_VariableSetStmt:
-		s.Kind, s.Settings = Set, []string{strings.ToLower(n.VariableSetStmt.Name)}
-	case *pg.Node_CallStmt:
-		s.Kind = Call
+		s.Settings = []string{strings.ToLower(n.VariableSetStmt.Name)}
 	case *pg.Node_TransactionStmt:
 		p.transaction(s, n.TransactionStmt)
 	default:

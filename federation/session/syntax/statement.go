@@ -30,8 +30,6 @@ const (
 	Fetch                  // FETCH or MOVE in the portal Name
 	Close                  // closes the portal Name, or all if it is empty
 	DiscardAll             //
-	Set                    // SET or RESET
-	Call                   //
 	Begin                  //
 	End                    // COMMIT or ROLLBACK
 	Savepoint              // SAVEPOINT, RELEASE or ROLLBACK TO
