@@ -160,7 +160,7 @@ var kinds = map[string]source.TableKind{
 
 // table returns all of r's description but the estimates.
 func (r *relation) table(types *typeMapper) *source.Table {
-	t := &source.Table{Schema: r.Schema, Name: r.Name, Kind: kinds[r.Kind], Comment: r.Comment, Restricted: !r.Whole}
+	t := &source.Table{Schema: r.Schema, Name: r.Name, Kind: kinds[r.Kind], Comment: r.Comment, Restricted: !r.Whole, Inherited: r.Lax}
 	// The signature leaves out the names that types and keys get here or there.
 	var facts []string
 	position := map[int]int{}
