@@ -250,10 +250,23 @@ func (x *binding) booleanTest(n nodetree.Node) *expr.Expr {
 	return e
 }
 
+// maxNestedCaseTests keeps a simple CASE on the value of another from growing
+// exponentially when it is written out.
+const maxNestedCaseTests = 8
+
+func caseTests(n nodetree.Node) (count int) {
+	for s := range n.Structures() {
+		if s.Tag() == "CASETESTEXPR" {
+			count++
+		}
+	}
+	return count
+}
+
 func (x *binding) caseOf(n nodetree.Node) *expr.Expr {
 	if value := n.Field("arg"); value.Exists() {
 		// Writing the value out in each comparison would evaluate it again.
-		if x.volatile(value) {
+		if x.volatile(value) || caseTests(value) > maxNestedCaseTests {
 			return x.opaque(n)
 		}
 		defer func(outer *expr.Expr) { x.caseValue = outer }(x.caseValue)

@@ -13,13 +13,18 @@ import (
 	"starcast/joinexec/expr"
 )
 
+// xmlTable is the TableFuncType of XMLTABLE. The other is JSON_TABLE, whose
+// document comes in a node that is part of its syntax.
+const xmlTable = 0
+
 // opaque binds an expression of any kind: PostgreSQL prints it, with parameters
 // in the places of its operands. Constants stay, as some syntax needs them.
 func (x *binding) opaque(n nodetree.Node) *expr.Expr {
 	var operands []*expr.Expr
 	kept := []nodetree.Node{n}
 	tree := n.Format(func(child nodetree.Node) (string, bool) {
-		if !isExpression(child) || child.Tag() == "CONST" || readsCaseValue(child) {
+		jsonTable := child.Tag() == "JSONEXPR" && child.FieldName() == "docexpr" && n.Int("functype") != xmlTable
+		if !isExpression(child) || child.Tag() == "CONST" || jsonTable || readsCaseValue(child) {
 			kept = append(kept, child)
 			return "", false
 		}

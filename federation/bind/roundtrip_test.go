@@ -54,7 +54,7 @@ func (f *fixture) roundTrip(t *testing.T, sql string, params ...Param) {
 	}
 	if result.Err = err; err == nil {
 		result = f.conn.ExecParams(t.Context(), written, nil, nil, nil, nil).Read()
-	} else if strings.HasPrefix(want, "42") {
+	} else if strings.HasPrefix(want, "42") && !strings.Contains(t.Name(), "/error-") {
 		t.Errorf("the statement is wrong: %s", want)
 	}
 	if got := outcome(result, ordered); got != want {
@@ -64,7 +64,15 @@ func (f *fixture) roundTrip(t *testing.T, sql string, params ...Param) {
 
 func (f *fixture) roundTrips(t *testing.T, queries []dataset.Query) {
 	for _, q := range queries {
-		t.Run(q.Name, func(t *testing.T) { f.roundTrip(t, q.SQL) })
+		t.Run(q.Name, func(t *testing.T) {
+			sql := q.SQL
+			if before, rest, ok := strings.Cut(sql, ";\n"); ok && strings.Contains(before, "SET ") {
+				f.run(before)
+				defer f.run("RESET ALL")
+				sql, _, _ = strings.Cut(rest, ";\n")
+			}
+			f.roundTrip(t, sql)
+		})
 	}
 }
 
@@ -83,8 +91,8 @@ func TestBenchmarkQueries(t *testing.T) {
 		tables  dataset.Tables
 		queries []dataset.Query
 	}{
-		{tpch.Tables(0.001), tpch.Queries()},
-		{ssb.Tables(0.001, ssb.Dense), append(ssb.Queries(), dataset.MustParseQueries(readFile(t, "../../integration/testdata/bi.sql"))...)},
+		{tpch.Tables(0.001), append(tpch.Queries(), dataset.MustParseQueries(readFile(t, "../../integration/testdata/bi.sql"))...)},
+		{ssb.Tables(0.001, ssb.Dense), ssb.Queries()},
 	} {
 		f := newFixture(t, "")
 		f.must(suite.tables.Load(t.Context(), f.conn.PgConn, dataset.LoadOptions{}))
@@ -106,6 +114,22 @@ func TestParameters(t *testing.T) {
 		params[i], list[i] = text(fmt.Sprint(i, ".5")), fmt.Sprint("$", i+1)
 	}
 	f.roundTrip(t, "SELECT id FROM t WHERE n IN ("+strings.Join(list, ",")+")", params...)
+}
+
+func TestLargeStatements(t *testing.T) {
+	f := newFixture(t, readFile(t, "testdata/odd_schema.sql"))
+	list := make([]string, 50000)
+	for i := range list {
+		list[i] = fmt.Sprint(2 * i)
+	}
+	f.roundTrip(t, "SELECT id FROM t WHERE id IN ("+strings.Join(list, ",")+")")
+	f.roundTrip(t, "SELECT "+strings.Repeat("CASE ", 40)+"k"+strings.Repeat(" WHEN 1 THEN 2 WHEN 2 THEN 1 END", 40)+" FROM t")
+	f.roundTrip(t, "SELECT x FROM "+strings.Repeat("(SELECT (x + x) % 7 AS x FROM ", 14)+"(SELECT k AS x FROM t) s"+strings.Repeat(") s", 14))
+	f.roundTrip(t, "SELECT k"+strings.Repeat(" + 1", 2000)+" FROM t")
+
+	f.run("CREATE TABLE wide AS SELECT 1 AS c" + strings.Join(list[:1000], ", 1 AS c"))
+	f.federate()
+	f.roundTrip(t, "SELECT a.c0, count(b.*) FROM wide a LEFT JOIN wide b ON true, wide c GROUP BY 1")
 }
 
 func TestTemporaryTableOfTheOpenTransaction(t *testing.T) {

@@ -182,7 +182,7 @@ func (w *writer) distinctOn(n *logical.DistinctOn) *block {
 				order = append(order, orderItem{key: key})
 			}
 		}
-		b.order = append(order, slices.DeleteFunc(b.order[rest:], isKey)...)
+		b.order = slices.Concat(order, slices.DeleteFunc(b.order[rest:], isKey))
 	}
 	b.stage = deduplicated
 	return b

@@ -62,8 +62,8 @@ func FuzzParse(f *testing.F) {
 			}
 		}
 		root.Format(func(Node) (string, bool) { return "", false })
-		if !root.Equal(root) {
-			t.Error("a tree differs from itself")
+		if again, _ := Parse(text); !root.Equal(again) {
+			t.Error("two readings of one text differ")
 		}
 	})
 }
