@@ -72,7 +72,7 @@ func (s *session) explain(ctx context.Context, j *job, request *coordinator.Requ
 			return nil, err
 		}
 	}
-	r := &stream{rows: &planRows{&vector.Batch{Rows: len(lines), Columns: []*vector.Vector{column}}}, life: ctx}
+	r := &stream{rows: &planRows{&vector.Batch{Rows: len(lines), Columns: []*vector.Vector{column}}}}
 	field := pgproto3.FieldDescription{Name: []byte("QUERY PLAN"), DataTypeOID: planTypes[options.Format], DataTypeSize: -1, TypeModifier: -1}
 	// All three types have the same bytes in both formats.
 	return r, r.asRows("EXPLAIN", []pgproto3.FieldDescription{field}, nil, request.Settings)

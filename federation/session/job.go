@@ -33,7 +33,9 @@ type job struct {
 	// promised are the columns that the client has been told of, if any.
 	promised []pgproto3.FieldDescription
 
-	// cancel stops the work on the peers. It is nil until the job has started.
+	// life is the context of the work on the peers, and nil until that starts. A
+	// suspended portal's work outlives each Execute, unless one is interrupted.
+	life   context.Context
 	cancel context.CancelCauseFunc
 	stream *stream
 }
@@ -67,17 +69,17 @@ func (j *job) promise(fields []pgproto3.FieldDescription) error {
 
 // runJob starts a portal's job if need be, and sends up to limit of its rows.
 func (s *session) runJob(ctx context.Context, p *portal, limit uint32, reply replyFunc) error {
-	// A suspended portal's work outlives this message, but stops if it is interrupted.
-	j, life := p.job, context.Context(nil)
-	if j.cancel == nil {
-		life, j.cancel = context.WithCancelCause(s.ctx)
+	j := p.job
+	first := j.life == nil
+	if first {
+		j.life, j.cancel = context.WithCancelCause(s.ctx)
 	}
 	defer context.AfterFunc(ctx, func() { j.cancel(context.Cause(ctx)) })()
 
-	if life != nil {
-		sql, err := s.start(life, j)
+	if first {
+		sql, err := s.start(j.life, j)
 		if err != nil {
-			return interruption(life, err)
+			return interruption(j.life, err)
 		}
 		if j.stream == nil {
 			p.job = nil
@@ -88,7 +90,9 @@ func (s *session) runJob(ctx context.Context, p *portal, limit uint32, reply rep
 			reply(rowDescription(j.stream.fields, nil))
 		}
 	}
-	return j.stream.send(ctx, s.client, limit, reply)
+	s.seemBusy()
+	s.pending = true // Only a Sync makes the companion idle again.
+	return interruption(j.life, j.stream.send(ctx, s.client, limit, reply))
 }
 
 // start hands a job to the coordinator. It either sets the job's stream or
@@ -117,6 +121,7 @@ func (s *session) start(ctx context.Context, j *job) (sql string, err error) {
 	}
 	var result *coordinator.Result
 	err = s.inUTF8(ctx, func() error {
+		s.seemBusy()
 		if j.explain != nil {
 			j.stream, err = s.explain(ctx, j, request)
 			return err
@@ -124,7 +129,7 @@ func (s *session) start(ctx context.Context, j *job) (sql string, err error) {
 		switch result, err = s.manager.options.Coordinator.Run(ctx, request); {
 		case err != nil:
 		case result.Rows != nil:
-			j.stream = &stream{rows: result.Rows, life: ctx}
+			j.stream = &stream{rows: result.Rows}
 		case s.charset.table != nil:
 			result.SQL, err = s.recodeResult(ctx, result.SQL, j.query)
 		}

@@ -7,6 +7,8 @@ import (
 
 	"starcast/federation/companion"
 	"starcast/internal/sqlerr"
+	"starcast/internal/sqltype"
+	"starcast/internal/vector"
 )
 
 // hear takes each notice of the companion.
@@ -57,3 +59,8 @@ type companionClient struct {
 }
 
 func (c companionClient) Notice(notice *sqlerr.Error) { c.session.notify(notice) }
+
+func (c companionClient) Query(ctx context.Context, sql string, types []sqltype.Type, emit func(*vector.Batch) error) error {
+	defer c.session.seemBusy()
+	return c.Conn.Query(ctx, sql, types, emit)
+}

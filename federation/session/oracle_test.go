@@ -77,6 +77,10 @@ var conversations = map[string]conversation{
 		&pgproto3.Parse{Name: "q", Query: customers}, syncUp, "EXECUTE q", &pgproto3.Parse{Name: "p"}, syncUp,
 		"DEALLOCATE q", open("", "q"), syncUp, "EXECUTE q", "DISCARD ALL", "EXECUTE p(0)", extended("DISCARD ALL"), syncUp,
 	},
+	"after a federated statement": {
+		customers, "DISCARD ALL", extended(customers), syncUp, "BEGIN ISOLATION LEVEL REPEATABLE READ", "END",
+		"SELECT FROM pg_class WHERE false", extended("SELECT FROM pg_class WHERE false"), syncUp, "SELECT FROM crm.customer",
+	},
 	"cursors and temp tables": {
 		"BEGIN; DECLARE c SCROLL CURSOR WITH HOLD FOR " + customers + "; FETCH 2 IN c", "MOVE BACKWARD 1 IN c", "COMMIT",
 		"FETCH ALL IN c", "CLOSE c", "DECLARE d CURSOR FOR " + customers,

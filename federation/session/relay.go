@@ -115,6 +115,13 @@ func (s *session) exec(ctx context.Context, sql string) error {
 	return err
 }
 
+// seemBusy keeps the companion's idle timeouts from ending a session that waits
+// for the peers. Any message stops them until the next ReadyForQuery.
+func (s *session) seemBusy() {
+	s.conn.Frontend().Send(&pgproto3.Flush{})
+	_ = s.conn.Frontend().Flush() // watch sees a broken connection.
+}
+
 // cancelWith cancels the companion's statement when ctx ends. The function it
 // returns waits for a request under way, which would else hit the next statement.
 func (s *session) cancelWith(ctx context.Context) (answered func()) {

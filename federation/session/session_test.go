@@ -5,10 +5,13 @@ import (
 	"fmt"
 	"os/exec"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
 
 	"starcast/federation/catalog"
 	"starcast/internal/sqlerr"
@@ -112,7 +115,7 @@ func TestStopping(t *testing.T) {
 		"request":   {"", func(conn *pgconn.PgConn) { must(t, conn.CancelRequest(t.Context())) }, sqlerr.QueryCanceled},
 		"cancel":    {"", signal("pg_cancel_backend"), sqlerr.QueryCanceled},
 		"terminate": {"", signal("pg_terminate_backend"), sqlerr.AdminShutdown},
-		"timeout":   {"SET statement_timeout = 500;", func(*pgconn.PgConn) {}, sqlerr.QueryCanceled},
+		"timeout":   {"SET statement_timeout = 500; SET idle_in_transaction_session_timeout = 250;", func(*pgconn.PgConn) {}, sqlerr.QueryCanceled},
 		"backend":   {"", func(conn *pgconn.PgConn) { must(t, syscall.Kill(int(conn.PID()), syscall.SIGTERM)) }, sqlerr.AdminShutdown},
 		"dropped":   {"", func(conn *pgconn.PgConn) { conn.Conn().Close() }, sqlerr.InternalError},
 	} {
@@ -168,6 +171,38 @@ func TestLargeStatements(t *testing.T) {
 		markers[i], values[i] = fmt.Sprint("$", i+1), []byte("1")
 	}
 	must(t, conn.ExecParams(t.Context(), customers+" WHERE id IN ("+strings.Join(markers, ",")+")", values, nil, nil, nil).Read().Err)
+}
+
+// TestChurn mixes pgx's modes with cancels and disconnects. The fixture and
+// TestMain then find any result or goroutine that is left.
+func TestChurn(t *testing.T) {
+	f := start(t)
+	modes := []pgx.QueryExecMode{
+		pgx.QueryExecModeCacheStatement, pgx.QueryExecModeDescribeExec, pgx.QueryExecModeExec, pgx.QueryExecModeSimpleProtocol,
+	}
+	var clients sync.WaitGroup
+	for i := range 20 {
+		conn, err := pgx.Connect(t.Context(), f.url)
+		must(t, err)
+		clients.Go(func() {
+			defer conn.PgConn().Conn().Close()
+			for round := range 10 {
+				if round%3 == 0 {
+					clients.Go(func() { _ = conn.PgConn().CancelRequest(t.Context()) })
+				}
+				rows, _ := conn.Query(t.Context(), "SELECT name FROM customer WHERE id > $1", modes[i%len(modes)], 0)
+				names, err := pgx.CollectRows(rows, pgx.RowTo[string])
+				if !sqlerr.Is(err, sqlerr.QueryCanceled) && (err != nil || len(names) != tableRows || names[0] != "é1") {
+					t.Errorf("got %q, %v", names, err)
+				}
+			}
+			for _, m := range []pgproto3.FrontendMessage{&pgproto3.Parse{Query: customers}, open("", ""), fetch("", 1)} {
+				conn.PgConn().Frontend().Send(m)
+			}
+			_ = conn.PgConn().Frontend().Flush()
+		})
+	}
+	clients.Wait()
 }
 
 func TestPsql(t *testing.T) {

@@ -19,9 +19,8 @@ import (
 
 // stream writes a running query's rows to the client, without the companion.
 type stream struct {
-	// rows is nil once they have all been read. life is their context.
+	// rows is nil once they have all been read.
 	rows    coordinator.Rows
-	life    context.Context
 	encoder *codec.RowEncoder
 	// command starts the command tag.
 	command string
@@ -89,7 +88,7 @@ func (r *stream) send(ctx context.Context, client *wire.Client, limit uint32, re
 			err = write(func(out []byte) []byte { return r.encoder.AppendRows(out, r.batch, r.next-count, r.next) })
 		}
 		if err != nil {
-			return interruption(r.life, err)
+			return err
 		}
 		sent += count
 	}

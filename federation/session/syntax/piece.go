@@ -113,8 +113,9 @@ func (p piece) noteWords(s *Statement) {
 	for i, t := range p.tokens {
 		switch t.kind {
 		case pg.Token_FOR:
-			s.Locks = s.Locks || slices.Contains([]pg.Token{pg.Token_UPDATE, pg.Token_SHARE}, p.kind(i+1)) ||
-				slices.Contains([]pg.Token{pg.Token_KEY, pg.Token_NO}, p.kind(i+1)) && p.kind(i+2) != ')'
+			next, then := p.kind(i+1), p.kind(i+2)
+			s.Locks = s.Locks || next == pg.Token_UPDATE || next == pg.Token_SHARE ||
+				next == pg.Token_KEY && then == pg.Token_SHARE || next == pg.Token_NO && then == pg.Token_KEY
 		case pg.Token_UIDENT:
 			// Escapes can spell any name.
 			s.Configures = s.Configures || p.kind(i+1) == '(' || p.kind(i+1) == pg.Token_UESCAPE
