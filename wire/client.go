@@ -61,8 +61,9 @@ func (c *Client) Terminate(reason *sqlerr.Error) { c.end(reason) }
 // serve runs the connection to its end.
 func (c *Client) serve() {
 	context.AfterFunc(c.ctx, func() {
-		c.socket.SetReadDeadline(time.Now())
-		c.socket.SetWriteDeadline(time.Now().Add(farewellTimeout))
+		// These fail only if the socket is closed already.
+		_ = c.socket.SetReadDeadline(time.Now())
+		_ = c.socket.SetWriteDeadline(time.Now().Add(farewellTimeout))
 	})
 	c.endWith(c.run)
 	if reason, ok := errors.AsType[*sqlerr.Error](context.Cause(c.ctx)); ok {

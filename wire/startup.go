@@ -36,7 +36,9 @@ const (
 // login takes a new connection up to AuthenticationOk. It returns io.EOF for
 // one that has been served: a cancel request.
 func (c *Client) login() error {
-	c.socket.SetDeadline(time.Now().Add(c.server.options.LoginTimeout))
+	if err := c.socket.SetDeadline(time.Now().Add(c.server.options.LoginTimeout)); err != nil {
+		return err
+	}
 	defer context.AfterFunc(c.server.draining, func() { c.end(Terminated()) })()
 	if err := c.negotiate(); err != nil {
 		return err
