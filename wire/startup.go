@@ -211,16 +211,12 @@ func (c *Client) authenticate(host string) error {
 	if err := c.challenge(&pgproto3.AuthenticationSASLContinue{Data: []byte(reply)}, &proof); err != nil {
 		return err
 	}
-	passed, refused := c.server.failures.try(time.Now(), host, c.User, func() bool {
+	err = c.server.attempt(host, c.User, func() bool {
 		reply, err = conversation.Step(string(proof.Data))
 		return err == nil && conversation.Valid()
 	})
-	switch {
-	case refused:
-		return sqlerr.New(sqlerr.InvalidAuthorization, "too many failed login attempts").WithHint("Try again in a minute.")
-	case !passed:
-		c.server.options.Logger.Warn("password authentication failed", "user", c.User, "host", host)
-		return sqlerr.New(sqlerr.InvalidPassword, "password authentication failed for user %q", c.User)
+	if err != nil {
+		return err
 	}
 	c.Send(&pgproto3.AuthenticationSASLFinal{Data: []byte(reply)})
 	return nil

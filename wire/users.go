@@ -73,6 +73,10 @@ func newVerifier(password string, salt scram.KeyFactors) (scram.StoredCredential
 	if strings.HasPrefix(password, "SCRAM-SHA-256$") {
 		return parseVerifier(password)
 	}
+	return deriveVerifier(password, salt)
+}
+
+func deriveVerifier(password string, salt scram.KeyFactors) (scram.StoredCredentials, error) {
 	client, err := scram.SHA256.NewClient("", password, "")
 	if err != nil {
 		// Clients use a password as it is when SASLprep refuses it.
