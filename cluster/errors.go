@@ -16,6 +16,8 @@ var errNotMember = errors.New("it is not a running member of the cluster")
 type UnreachableError struct {
 	Peer   string
 	Reason string
+	// Declined says that the peer is well, and only unfit for this work.
+	Declined bool
 }
 
 func (e *UnreachableError) Error() string {
@@ -45,7 +47,7 @@ func decodeFailure(text []byte) error {
 		return sqlerr.New(sqlerr.ProtocolViolation, "a peer sent a malformed error: %w", err)
 	}
 	if f.Unreachable != nil {
-		return unreachable(f.Unreachable.Peer, errors.New(f.Unreachable.Reason))
+		return sqlerr.New(sqlerr.ConnectionFailure, "%w", f.Unreachable)
 	}
 	return &f.Error
 }

@@ -172,7 +172,7 @@ func certificateOf(cfg *config.Config) (*tls.Certificate, error) {
 func (p *Peer) serve(_ context.Context, cfg *config.Config) error {
 	postgres := p.catalogs.companion
 	p.coordinator = coordinator.New(coordinator.Options{
-		Log: p.log, SlowQuery: cfg.Log.SlowQuery,
+		Log: p.log,
 		Worker: worker.New(worker.Options{
 			Node: p.node, Broadcaster: p.broadcaster, Catalogs: p.catalogs, Cache: p.cache, Budget: p.budget,
 			Companion: postgres, ByteOrder: postgres.ByteOrder(), Workers: runtime.GOMAXPROCS(0), SpillDir: cfg.TempDir,
@@ -184,7 +184,7 @@ func (p *Peer) serve(_ context.Context, cfg *config.Config) error {
 	}
 	p.server, err = wire.NewServer(wire.Options{
 		Handler: session.NewManager(session.Options{
-			Companion: postgres, Binder: bind.New(postgres), Coordinator: p.coordinator, Refresh: p.catalogs.catchUp,
+			Companion: postgres, Binder: bind.New(postgres.Admin), Coordinator: p.coordinator, Refresh: p.catalogs.catchUp,
 		}),
 		Database: companion.Database, Users: passwordsOf(cfg), Certificate: certificate,
 		MaxConnections: cfg.MaxConnections, ForwardCancel: p.forwardCancel, Logger: p.log,

@@ -9,8 +9,8 @@ import (
 	"crypto/rand"
 	"errors"
 	"log/slog"
+	"slices"
 	"strings"
-	"time"
 
 	"starcast/cluster"
 	"starcast/federation/explain"
@@ -29,8 +29,8 @@ const (
 type Options struct {
 	Worker *worker.Worker
 	Log    *slog.Logger
-	// SlowQuery is the time from which a statement is logged; 0 logs none.
-	SlowQuery time.Duration
+	// Ended, if set, hears of each statement as it ends, on the statement's path.
+	Ended func(Query)
 }
 
 // Coordinator is safe for concurrent use.
@@ -129,6 +129,11 @@ func (x *execution) learn(ctx context.Context, err error) bool {
 	}
 	if errors.Is(err, errBusy) {
 		known.inOrder = true
+		return true
+	}
+	if lost, ok := errors.AsType[*cluster.UnreachableError](err); ok && lost.Declined && x.request.Transaction == nil && !slices.Contains(known.avoid, lost.Peer) {
+		// While the peers reload, any number of them may decline a source.
+		known.avoid = append(known.avoid, lost.Peer)
 		return true
 	}
 	if known.failures++; known.failures > maxFailures {

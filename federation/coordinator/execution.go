@@ -115,6 +115,9 @@ func (x *execution) makePlan(toRun bool) (err error) {
 	}
 	x.plan, err = planner.Plan(x.bound, options)
 	x.profile.Planning, x.profile.Analyzed = time.Since(began), toRun
+	if err == nil {
+		x.showPlan()
+	}
 	return err
 }
 
