@@ -125,7 +125,7 @@ func (l *link) exchange(ctx context.Context, method string, request []byte, rece
 	if err != nil {
 		return l.broken(ctx, err)
 	}
-	descriptor := &flight.FlightDescriptor{Type: flight.FlightDescriptor_PATH, Path: []string{l.peer, l.n.dialect, method}}
+	descriptor := &flight.FlightDescriptor{Type: flight.FlightDescriptor_PATH, Path: []string{l.peer, l.n.dialect(), method, l.n.name}}
 	// Whatever makes Send fail, Recv reports it.
 	_ = stream.Send(&flight.FlightData{FlightDescriptor: descriptor, DataBody: request})
 	l.n.sent.Add(int64(len(request)))

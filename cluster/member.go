@@ -77,11 +77,32 @@ func (n *Node) Changed() <-chan struct{} {
 }
 
 // SetState changes this peer's state, and waits briefly for the news to go out.
-func (n *Node) SetState(state State) {
+func (n *Node) SetState(state State) { n.announce(func(c *card) { c.State = state }) }
+
+// SetFingerprint changes which peers are let in from now on. Members stay, so
+// that peers can change their configurations one after another.
+func (n *Node) SetFingerprint(fingerprint string) {
+	n.announce(func(c *card) { c.Fingerprint = fingerprint })
+}
+
+// dialect is the protocol version and the fingerprint.
+func (n *Node) dialect() string {
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	return fmt.Sprintf("%d/%s", protocolVersion, n.self.Fingerprint)
+}
+
+// serves reports whether a caller is a member, or would be let in as one.
+func (n *Node) serves(caller, dialect string) bool {
+	_, known := n.Member(caller)
+	return known || dialect == n.dialect()
+}
+
+func (n *Node) announce(change func(*card)) {
 	n.announcing.Lock()
 	defer n.announcing.Unlock()
 	n.mu.Lock()
-	n.self.State = state
+	change(&n.self)
 	n.members[n.name] = n.self.member(n.name, n.members[n.name].Gossip)
 	n.signalChange()
 	n.mu.Unlock()
@@ -101,10 +122,13 @@ func (n *Node) signalChange() {
 func (n *Node) admit(peer *memberlist.Node) error {
 	var c card
 	err := json.Unmarshal(peer.Meta, &c)
+	n.mu.RLock()
+	fingerprint, known := n.self.Fingerprint, n.members[peer.Name].Started.UnixMicro() == c.Started
+	n.mu.RUnlock()
 	switch {
 	case err != nil || c.Protocol != protocolVersion:
 		err = fmt.Errorf("it speaks protocol %d and this peer %d: run one release on all peers", c.Protocol, protocolVersion)
-	case c.Fingerprint != n.self.Fingerprint:
+	case c.Fingerprint != fingerprint && !known:
 		err = errors.New("its configuration differs: give all peers the same sources, views and collation")
 	default:
 		return nil

@@ -36,7 +36,8 @@ type Options struct {
 	// Join has gossip addresses of other peers. They need not be up yet.
 	Join   []string
 	Secret string
-	// Fingerprint stands for the configuration. Peers with another are refused.
+	// Fingerprint stands for the configuration. Peers with another are refused,
+	// unless they are members already: see SetFingerprint.
 	Fingerprint string
 	// Metadata is shown to the other peers. It may take some 250 bytes.
 	Metadata map[string]string
@@ -49,9 +50,7 @@ type Options struct {
 // Node is this peer's place in the cluster. It is safe for concurrent use.
 type Node struct {
 	name string
-	// dialect is the protocol version and fingerprint, which peers must share.
-	dialect string
-	log     *slog.Logger
+	log  *slog.Logger
 
 	// These are nil on a single peer.
 	gossip *memberlist.Memberlist
@@ -87,9 +86,8 @@ func Join(ctx context.Context, options Options) (*Node, error) {
 		return nil, errors.New("a peer needs a name")
 	}
 	n := &Node{
-		name:    options.Name,
-		dialect: fmt.Sprintf("%d/%s", protocolVersion, options.Fingerprint),
-		log:     cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
+		name: options.Name,
+		log:  cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
 		self: card{
 			Protocol: protocolVersion, Fingerprint: options.Fingerprint,
 			State: Alive, Started: time.Now().UnixMicro(), Metadata: options.Metadata,

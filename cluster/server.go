@@ -101,8 +101,8 @@ func (n *Node) serveFlight(ctx context.Context, address string) (netip.AddrPort,
 }
 
 // service makes each call a DoExchange. The caller sends one FlightData, whose
-// descriptor's path is the peer, its dialect and the method, and whose body is
-// the request. Each reply has a message as its body, or a failure as its
+// descriptor's path is the peer, the dialect, the method and the caller, and whose
+// body is the request. Each reply has a message as its body, or a failure as its
 // application metadata.
 type service struct {
 	flight.UnimplementedFlightServiceServer
@@ -117,7 +117,7 @@ func (s service) DoExchange(stream flight.FlightService_DoExchangeServer) error 
 	}
 	n.received.Add(int64(len(call.DataBody)))
 	switch path := call.GetFlightDescriptor().GetPath(); {
-	case len(path) != 3 || path[0] != n.name || path[1] != n.dialect:
+	case len(path) != 4 || path[0] != n.name || !n.serves(path[3], path[1]):
 		return errors.New("another peer, release or configuration now has its address")
 	case path[2] != pingMethod:
 		err = n.run(ctx, path[2], call.DataBody, func(message []byte) error {

@@ -31,7 +31,7 @@ type Cache struct {
 	entries map[key]*entry
 }
 
-type key struct{ shard, table string }
+type key struct{ layout, shard, table string }
 
 // Part is one shard's share of a table.
 type Part struct {
@@ -41,7 +41,7 @@ type Part struct {
 
 func (p Part) shard() *catalog.Shard    { return p.Table.Source.Shards[p.Shard] }
 func (p Part) described() *source.Table { return p.Table.PerShard[p.Shard] }
-func (p Part) key() key                 { return key{p.shard().Name, p.Table.Name} }
+func (p Part) key() key                 { return key{p.Table.Source.Layout, p.shard().Name, p.Table.Name} }
 
 // entry is what the cache knows of a part. Cache.mu guards it.
 type entry struct {

@@ -24,6 +24,9 @@ type Catalog struct {
 // Source is a schema of federated tables.
 type Source struct {
 	Name string
+	// Layout is equal on the peers whose configurations give the source the same
+	// shards in the same order.
+	Layout string
 	// Shards are all the source's shards, reachable or not.
 	Shards []*Shard
 	Tables []*Table

@@ -12,7 +12,7 @@ import (
 // mergeSource makes one source of what its shards said.
 func mergeSource(spec *Source, s *survey, names *namespace, collation source.Collation) *Source {
 	merged := &Source{
-		Name: spec.Name, Shards: spec.Shards, SQL: spec.SQL, Local: spec.Local, Options: spec.Options,
+		Name: spec.Name, Layout: spec.Layout, Shards: spec.Shards, SQL: spec.SQL, Local: spec.Local, Options: spec.Options,
 		Err: cmp.Or(s.errs...), SameCollation: true,
 	}
 	renamed := &survey{schemas: make([]*source.Schema, len(s.schemas)), errs: s.errs, samples: s.samples}

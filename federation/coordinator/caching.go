@@ -196,6 +196,7 @@ func (c *Coordinator) tendCache() {
 	}
 	c.Worker.Cache.Retain(func(part cache.Part, asked bool) bool {
 		table := current.Table(part.Table.Source.Name, part.Table.Name)
-		return table != nil && (!asked || c.choices.has(table) && slices.Contains(c.owned(table), cache.Part{Table: table, Shard: part.Shard}))
+		return table != nil && table.Source.Layout == part.Table.Source.Layout &&
+			(!asked || c.choices.has(table) && slices.Contains(c.owned(table), cache.Part{Table: table, Shard: part.Shard}))
 	})
 }

@@ -83,10 +83,12 @@ type Scan struct {
 }
 
 // TableRef names a version of a table's definition, the same on every peer.
-type TableRef struct{ Source, Name, Signature string }
+type TableRef struct{ Source, Layout, Name, Signature string }
 
 // RefTo returns the reference to a table.
-func RefTo(t *catalog.Table) TableRef { return TableRef{t.Source.Name, t.Name, t.Signature} }
+func RefTo(t *catalog.Table) TableRef {
+	return TableRef{t.Source.Name, t.Source.Layout, t.Name, t.Signature}
+}
 
 // Direct is a scan for a reader that runs no SQL: the column cache, or a file.
 type Direct struct {

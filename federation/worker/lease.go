@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"starcast/federation/cache"
+	"starcast/federation/catalog"
 	"starcast/federation/plan"
 	"starcast/federation/source"
 	"starcast/internal/sqlerr"
@@ -46,7 +47,8 @@ type statement struct {
 	env       *eval.Env
 	scope     string
 	staleness time.Duration
-	leases    int // guarded by Worker.mu
+	leases    int              // guarded by Worker.mu
+	tables    []*catalog.Table // guarded by Worker.mu
 
 	mu        sync.Mutex
 	exchanges map[int]*exchangeBuffer
@@ -135,11 +137,13 @@ func (w *Worker) hold(ctx context.Context, lease *Lease) (release func(), err er
 	wanted := &snapshot{session: lease.Session}
 	key := snapshotKey{scope: lease.Scope}
 	recent := lease.Scope == lease.Statement
+	var tables []*catalog.Table
 	for _, read := range lease.Reads {
 		table, err := w.Resolve(ctx, read.TableRef)
 		if err != nil {
 			return nil, err
 		}
+		tables = append(tables, table)
 		shard := table.Source.Shards[read.Shard]
 		wanted.shard, wanted.tables, key.database = shard.Shard, append(wanted.tables, table.PerShard[read.Shard]), shard.Database()
 		recent = recent && w.Cache.IsRecent(cache.Part{Table: table, Shard: read.Shard}, max(lease.Staleness, table.MaxStaleness))
@@ -148,6 +152,7 @@ func (w *Worker) hold(ctx context.Context, lease *Lease) (release func(), err er
 	if len(lease.Reads) == 0 {
 		return leaveStatement, nil
 	}
+	w.pin(lease.Statement, tables)
 	if lease.Existing {
 		wanted = nil
 	}

@@ -42,7 +42,7 @@ func (r *run) locate(ctx context.Context) (tasks []*shardTask, release func(), e
 		}
 	}
 	scan := r.Fragment.Scan
-	table, err := r.Resolve(ctx, scan.Ref)
+	table, err := r.table(ctx, scan.Ref)
 	if err != nil {
 		return nil, release, err
 	}
@@ -154,7 +154,7 @@ func (r *run) scanLive(ctx context.Context, t *shardTask, b builds, shards int, 
 	request := &source.Scan{Table: t.part.Table.PerShard[t.part.Shard], Query: scan.Query, Lookup: scan.Lookup, Keys: r.keyFilters(b)}
 	request.Settings = r.statement.env.Settings
 	for _, ref := range scan.Joined {
-		other, err := r.Resolve(ctx, ref)
+		other, err := r.table(ctx, ref)
 		if err != nil {
 			return err
 		}

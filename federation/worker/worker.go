@@ -60,9 +60,16 @@ func New(options Options) *Worker {
 
 // Resolve finds a table in this peer's catalog, which may be behind another's.
 func (w *Worker) Resolve(ctx context.Context, ref plan.TableRef) (*catalog.Table, error) {
-	table := w.Catalogs.Current().Table(ref.Source, ref.Name)
+	current := w.Catalogs.Current()
+	if err := w.checkLayout(current, ref); err != nil {
+		return nil, err
+	}
+	table := current.Table(ref.Source, ref.Name)
 	if table == nil || table.Signature != ref.Signature || table.Err != nil {
 		refreshed, err := w.Catalogs.Refresh(ctx, ref.Source)
+		if err == nil {
+			err = w.checkLayout(refreshed, ref)
+		}
 		if err != nil {
 			return nil, err
 		}
