@@ -6,15 +6,16 @@ const readline = require("node:readline");
 const session = new Session("clickhouse");
 
 function attach(tables) {
-  // These give SQL's standard answers for outer joins and empty aggregates.
-  session.query("SET join_use_nulls = 1, aggregate_functions_null_for_empty = 1, session_timezone = 'UTC'");
+  // These give SQL's standard answers for outer joins, ROLLUP and empty aggregates.
+  session.query("SET join_use_nulls = 1, group_by_use_nulls = 1, aggregate_functions_null_for_empty = 1, session_timezone = 'UTC'");
   for (const [name, slices] of Object.entries(tables)) {
+    const columns = slices[0].columns.replace(/ uuid\b/g, " UUID");
     slices.forEach((s, i) => {
       const table = slices.length > 1 ? `${name}_slice${i}` : name;
-      session.query(`CREATE TABLE ${table} (${s.columns}) ENGINE = PostgreSQL('${s.host}:${s.port}', '${s.database}', '${s.view}', '${s.user}', '${s.password}', 'slices')`);
+      session.query(`CREATE TABLE ${table} (${columns}) ENGINE = PostgreSQL('${s.host}:${s.port}', '${s.database}', '${s.view}', '${s.user}', '${s.password}', 'slices')`);
     });
     if (slices.length > 1) {
-      session.query(`CREATE TABLE ${name} (${slices[0].columns}) ENGINE = Merge(currentDatabase(), '^${name}_slice')`);
+      session.query(`CREATE TABLE ${name} (${columns}) ENGINE = Merge(currentDatabase(), '^${name}_slice')`);
     }
   }
   return [];

@@ -128,6 +128,8 @@ func (c duckClient) query(ctx context.Context, text string) (answer [][]string, 
 // duckCell takes a value of any type as text.
 type duckCell string
 
+var _ sql.Scanner = (*duckCell)(nil)
+
 func (c *duckCell) Scan(value any) error {
 	switch v := value.(type) {
 	case nil:
