@@ -36,6 +36,9 @@ type Source struct {
 	SameCollation bool
 	// ServerVersion is the oldest server_version_num among the shards.
 	ServerVersion int
+	// Files marks a source whose shards are shares of the same files. Any peer
+	// that sees those can read any share.
+	Files bool
 	// Local marks a source that only the coordinator may read.
 	Local bool
 	// Err says why a shard could not be described. The source's tables are then

@@ -22,7 +22,7 @@ type sample struct {
 // takeSamples looks at each table that the configuration calls neither sharded
 // nor replicated, unless the last look still serves.
 func (s *survey) takeSamples(ctx context.Context, spec *Source, last map[string][]sample) {
-	if len(spec.Shards) < 2 {
+	if len(spec.Shards) < 2 || spec.Files {
 		return
 	}
 	s.samples = map[string][]sample{}

@@ -48,7 +48,7 @@ type watcher struct {
 }
 
 // NewKeeper returns a keeper whose catalog has the sources and no tables yet.
-// Of each source it reads Name, Layout, Shards, SQL, Local and Options. The shards stay
+// Of each source it reads Name, Layout, Shards, SQL, Files, Local and Options. The shards stay
 // the caller's to close.
 func NewKeeper(sources []*Source, options Options) *Keeper {
 	k := &Keeper{timeout: cmp.Or(options.Timeout, 15*time.Second), collation: options.Collation}

@@ -12,7 +12,7 @@ import (
 // mergeSource makes one source of what its shards said.
 func mergeSource(spec *Source, s *survey, names *namespace, collation source.Collation) *Source {
 	merged := &Source{
-		Name: spec.Name, Layout: spec.Layout, Shards: spec.Shards, SQL: spec.SQL, Local: spec.Local, Options: spec.Options,
+		Name: spec.Name, Layout: spec.Layout, Shards: spec.Shards, SQL: spec.SQL, Files: spec.Files, Local: spec.Local, Options: spec.Options,
 		Err: cmp.Or(s.errs...), SameCollation: true,
 	}
 	renamed := &survey{schemas: make([]*source.Schema, len(s.schemas)), errs: s.errs, samples: s.samples}
@@ -107,8 +107,8 @@ func mergeTable(src *Source, s *survey, perShard []*source.Table) *Table {
 		keepCommonConstraints(t)
 		addEstimates(t)
 	}
-	t.Err = cmp.Or(t.Err, optionsErr)
-	undecided := len(perShard) > 1 && src.Options[t.Name].Replicated == nil
+	t.Err = cmp.Or(first.Problem, t.Err, optionsErr)
+	undecided := len(perShard) > 1 && !src.Files && src.Options[t.Name].Replicated == nil
 	if undecided && t.Err == nil {
 		t.Err = checkCopies(t, s.samples[t.Name])
 	}

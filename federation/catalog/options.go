@@ -13,7 +13,7 @@ import (
 func applyOptions(t *Table) error {
 	options := t.Source.Options[t.Name]
 	t.Cache, t.MaxStaleness = options.Cache, options.MaxStaleness
-	t.Replicated = options.Replicated != nil && *options.Replicated
+	t.Replicated = t.Whole || options.Replicated != nil && *options.Replicated
 	for _, name := range options.ShardKey {
 		at := columnIndex(&t.Table, name)
 		if at < 0 {

@@ -81,6 +81,10 @@ type Table struct {
 	// ExpectEmpty makes Open treat a table that has come to take up space as
 	// changed. The catalog sets it where it must see the first rows.
 	ExpectEmpty bool
+	// Whole says that every shard of the source serves all the table's rows.
+	Whole bool
+	// Problem says why this table cannot be read, though the shard's others can.
+	Problem error
 }
 
 // Column describes a column of a table.

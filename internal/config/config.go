@@ -113,6 +113,10 @@ type File struct {
 	Header    *bool
 	SkipRows  int      // lines to pass over before the header
 	Null      []string // spellings of NULL besides an empty field
+
+	// Nanoseconds is "round" to let Parquet's times lose what is finer than a
+	// microsecond, which is otherwise an error.
+	Nanoseconds string
 }
 
 // Column gives a column of a text file its type, in PostgreSQL's spelling.

@@ -200,6 +200,9 @@ func (r *reader) source(key, n *yaml.Node) Source {
 	}
 	s.Schema = cmp.Or(schema, s.Schema)
 	for name, t := range s.Tables {
+		if s.Kind == Files && (t.Replicated != nil || len(t.ShardKey) > 0) {
+			r.fail(tableKeys[name], "table %q is made of files, which have no shards: remove shard_key and replicated", name)
+		}
 		if t.ColocateWith != "" && (len(t.ShardKey) == 0 || len(t.ShardKey) != len(s.Tables[t.ColocateWith].ShardKey)) {
 			r.fail(tableKeys[name], "table %q is colocated with %q: give both a shard_key of as many columns", name, t.ColocateWith)
 		}
@@ -241,15 +244,16 @@ func (r *reader) table(n *yaml.Node) (t Table) {
 func (r *reader) fileTable(name string, n *yaml.Node) File {
 	f := File{Name: name}
 	r.shorthand(n, "path", fields{
-		"path":       value(r, &f.Path, r.location),
-		"format":     value(r, &f.Format, parseFormat),
-		"delimiter":  value(r, &f.Delimiter, parseDelimiter),
-		"decimal":    value(r, &f.Decimal, parseDecimalMark),
-		"date_order": value(r, &f.DateOrder, oneOf("dmy", "mdy", "ymd")),
-		"encoding":   value(r, &f.Encoding, parseName),
-		"header":     value(r, &f.Header, optionalBool),
-		"skip_rows":  value(r, &f.SkipRows, atLeast(parseInt, "0")),
-		"null":       list(r, &f.Null, anyText),
+		"path":        value(r, &f.Path, r.location),
+		"format":      value(r, &f.Format, parseFormat),
+		"delimiter":   value(r, &f.Delimiter, parseDelimiter),
+		"decimal":     value(r, &f.Decimal, parseDecimalMark),
+		"date_order":  value(r, &f.DateOrder, oneOf("dmy", "mdy", "ymd")),
+		"encoding":    value(r, &f.Encoding, parseName),
+		"header":      value(r, &f.Header, optionalBool),
+		"skip_rows":   value(r, &f.SkipRows, atLeast(parseInt, "0")),
+		"null":        list(r, &f.Null, anyText),
+		"nanoseconds": value(r, &f.Nanoseconds, oneOf("refuse", "round")),
 		"columns": func(n *yaml.Node) {
 			r.entries(n, func(key, n *yaml.Node) { f.Columns = append(f.Columns, Column{key.Value, r.text(n)}) })
 		},
