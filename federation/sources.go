@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"starcast/federation/catalog"
+	"starcast/federation/source/files"
 	"starcast/federation/source/postgres"
 	"starcast/internal/config"
 )
@@ -14,6 +15,10 @@ func Sources(cfg *config.Config) ([]*catalog.Source, error) {
 	var sources []*catalog.Source
 	pools := &postgres.Pools{}
 	for _, configured := range cfg.Sources {
+		if configured.Kind == config.Files {
+			sources = append(sources, fileSource(configured, cfg.Cluster.Enabled))
+			continue
+		}
 		s := &catalog.Source{Name: configured.Name, Options: configured.Tables, SQL: configured.Kind == config.Postgres}
 		if configured.Kind != config.Postgres {
 			return nil, fmt.Errorf("source %q: %s sources are not supported", configured.Name, configured.Kind)
@@ -31,6 +36,25 @@ func Sources(cfg *config.Config) ([]*catalog.Source, error) {
 		sources = append(sources, s)
 	}
 	return sources, nil
+}
+
+// fileShares is how many shares a cluster reads files in. It divides evenly among
+// two, three or six peers.
+const fileShares = 6
+
+func fileSource(configured config.Source, clustered bool) *catalog.Source {
+	s, shares := &catalog.Source{Name: configured.Name, Options: configured.Tables, Files: true}, 1
+	if clustered {
+		shares = fileShares
+	}
+	for i, share := range files.New(configured.Name, configured.Files, shares) {
+		shard := &catalog.Shard{Shard: share, Name: configured.Name, Address: "files"}
+		if clustered {
+			shard.Name = fmt.Sprintf("%s/%d", configured.Name, i+1)
+		}
+		s.Shards = append(s.Shards, shard)
+	}
+	return s
 }
 
 func closeSources(sources []*catalog.Source) {

@@ -52,11 +52,10 @@ func (c *Cache) Get(r Request) (found *Copy, miss string, err error) {
 	}
 	e.misses, e.lastMiss = e.misses+1, at
 	miss = e.explainMiss(r, version)
-	for _, attr := range r.Attrs {
-		if !slices.Contains(e.attrs, attr) {
-			e.attrs = append(e.attrs, attr)
-		}
+	if r.Table.Source.Files && !e.asked {
+		return nil, miss, nil // see Remember
 	}
+	e.attrs = union(e.attrs, r.Attrs)
 	// A copy is worth loading if it can be used without a check, or if the shard
 	// has been still since the last query.
 	if version != "" && e.asked || r.Staleness > 0 || quiet {
@@ -66,6 +65,37 @@ func (c *Cache) Get(r Request) (found *Copy, miss string, err error) {
 		c.loadWhenDue(e, r.Staleness)
 	}
 	return nil, miss, nil
+}
+
+// Remember starts to load the columns of files that a query has just read through,
+// if they are likely to fit. It comes after the scan so as not to slow it, and so
+// that a look at the first rows loads nothing.
+func (c *Cache) Remember(part Part, attrs []int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	e := c.entry(part)
+	if e.err != nil && e.load == nil {
+		// What failed is not tried again unless it is still in use.
+		if e.attrs = nil; e.copy != nil {
+			e.attrs = e.copy.attrs
+		}
+	}
+	wanted, width := union(e.attrs, attrs), 0
+	for _, attr := range wanted {
+		width += part.Table.Columns[attr].Width
+	}
+	// Packed, columns take about half of their width.
+	if len(wanted) == 0 || part.described().Rows*float64(width) > float64(c.budget.Limit()) {
+		return
+	}
+	if e.attrs = wanted; e.err == nil && e.copy != nil {
+		e.notBefore = time.Time{}
+	}
+	c.loadWhenDue(e, 0)
+}
+
+func union(a, b []int) []int {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
 }
 
 // recent returns a copy that needs no check. Past half its allowed age it is

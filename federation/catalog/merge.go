@@ -100,6 +100,12 @@ func aligned(t, model *source.Table) *source.Table {
 // mergeTable makes one table of its descriptions.
 func mergeTable(src *Source, s *survey, perShard []*source.Table) *Table {
 	first := firstKnown(perShard)
+	for i, own := range perShard {
+		// Files may change between two shares' descriptions, and one state must hold for all.
+		if src.Files && own != nil && own.Signature != first.Signature {
+			perShard[i] = first
+		}
+	}
 	t := &Table{Table: *first, Source: src, PerShard: perShard}
 	t.Columns, t.Keys, t.ForeignKeys = slices.Clone(t.Columns), slices.Clone(t.Keys), slices.Clone(t.ForeignKeys)
 	optionsErr := applyOptions(t)

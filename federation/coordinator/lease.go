@@ -9,10 +9,12 @@ import (
 	"sync"
 	"time"
 
+	"starcast/cluster"
 	"starcast/federation/catalog"
 	"starcast/federation/plan"
 	"starcast/federation/source"
 	"starcast/federation/worker"
+	"starcast/internal/sqlerr"
 )
 
 // patience is about how long a statement waits for a snapshot while it may hold
@@ -121,6 +123,10 @@ func (x *execution) takeSnapshot(database string, reads []worker.Read) error {
 	}
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
+	}
+	if peer != x.self() && sqlerr.Is(err, sqlerr.UndefinedFile) {
+		// The files are not on that peer, so the others read its share.
+		return sqlerr.New(sqlerr.UndefinedFile, "%w", &cluster.UnreachableError{Peer: peer, Reason: err.Error(), Declined: true})
 	}
 	return err
 }

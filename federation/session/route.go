@@ -2,12 +2,14 @@ package session
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
+	"starcast/federation/catalog"
 	"starcast/federation/session/syntax"
 	"starcast/internal/codec"
 	"starcast/internal/sqlerr"
@@ -121,7 +123,7 @@ func (s *session) withCurrentCatalog(ctx context.Context, resolve func() error) 
 		}
 	}
 	err := resolve()
-	if missing(err) && s.manager.options.Refresh(ctx) {
+	if (missing(err) || s.isProblem(err)) && s.manager.options.Refresh(ctx) {
 		if shielded {
 			if err := s.exec(ctx, "ROLLBACK TO "+savepoint); err != nil {
 				return err
@@ -145,13 +147,43 @@ func missing(err error) bool {
 
 // blameSources adds the sources that are down to an error about a missing table.
 func (s *session) blameSources(err error) error {
-	if !missing(err) || sqlerr.Is(err, sqlerr.UndefinedColumn) {
+	if !missing(err) || s.isProblem(err) {
 		return err
+	}
+	if sqlerr.Is(err, sqlerr.UndefinedColumn) {
+		return s.blameTables(sqlerr.From(err))
 	}
 	e := sqlerr.From(err)
 	for _, source := range s.manager.options.Companion.Shadows().Catalog.Sources {
 		if source.Err != nil {
 			e.Detail = strings.TrimSpace(fmt.Sprintf("%s The tables of source %q may be missing: %v.", e.Detail, source.Name, source.Err))
+		}
+	}
+	return e
+}
+
+// troubled returns the tables that have a Problem, such as a faulty file.
+func (s *session) troubled() (tables []*catalog.Table) {
+	for _, source := range s.manager.options.Companion.Shadows().Catalog.Sources {
+		for _, table := range source.Tables {
+			if table.Problem != nil {
+				tables = append(tables, table)
+			}
+		}
+	}
+	return tables
+}
+
+// isProblem reports whether err is a table's Problem, which may have been put right since.
+func (s *session) isProblem(err error) bool {
+	return err != nil && slices.ContainsFunc(s.troubled(), func(t *catalog.Table) bool { return errors.Is(err, t.Problem) })
+}
+
+// blameTables adds the tables whose columns are unknown to an error about a missing column.
+func (s *session) blameTables(e *sqlerr.Error) error {
+	for _, table := range s.troubled() {
+		if problem := sqlerr.From(table.Problem); len(table.Columns) == 0 {
+			e.Detail = strings.TrimSpace(fmt.Sprintf("%s Table %q has no columns: %s. %s", e.Detail, table.QualifiedName(), problem.Message, problem.Hint))
 		}
 	}
 	return e

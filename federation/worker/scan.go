@@ -31,6 +31,8 @@ type shardTask struct {
 	// copy is nil if the shard must be read live.
 	copy   *cache.Copy
 	report plan.ScanReport
+	// finished says that a live scan ran to its end.
+	finished bool
 }
 
 // locate finds each shard's snapshot and, if it may be used, its copy in memory.
@@ -66,7 +68,7 @@ func (r *run) locate(ctx context.Context) (tasks []*shardTask, release func(), e
 
 func (r *run) findCopy(ctx context.Context, t *shardTask) (err error) {
 	scan, table := r.Fragment.Scan, t.part.Table
-	if scan.Direct == nil || table.Source.Local || !scan.Cached && (!scan.Dimension || scan.Lookup) {
+	if scan.Direct == nil || table.Source.Local || !scan.Cached && !table.Source.Files && (!scan.Dimension || scan.Lookup) {
 		return nil
 	}
 	request := cache.Request{Part: t.part, Attrs: scan.Direct.Attrs, Asked: scan.Cached}
@@ -132,6 +134,9 @@ func (r *run) scanShards(ctx context.Context, b builds, emit Emit) error {
 	err = group.Wait()
 	for _, t := range tasks {
 		r.report.Scans = append(r.report.Scans, t.report)
+		if err == nil && t.finished && t.part.Table.Source.Files {
+			r.Cache.Remember(t.part, r.Fragment.Scan.Direct.Attrs)
+		}
 	}
 	return err
 }
@@ -170,6 +175,7 @@ func (r *run) scanLive(ctx context.Context, t *shardTask, b builds, shards int, 
 		}
 		stats, err := opened.Scan(ctx, request, (workers+shards-1)/shards, emit)
 		t.report.Rows, t.report.Bytes, t.report.Parts, t.report.Keys = stats.Rows, stats.Bytes, stats.Parts, stats.Keys
+		t.finished = err == nil
 		return err
 	})
 	return r.chain(ctx, pipelines, 0, b, input, emit)

@@ -78,6 +78,13 @@ func (w *Worker) Resolve(ctx context.Context, ref plan.TableRef) (*catalog.Table
 			return nil, source.Err
 		}
 	}
+	if table != nil && table.Problem != nil {
+		return nil, table.Problem
+	}
+	if table != nil && table.Source.Files && table.Signature != ref.Signature {
+		return nil, sqlerr.New(sqlerr.SchemaChanged, "peer %q sees other files for table %q than the statement was planned for", w.Node.Name(), table.QualifiedName()).
+			WithHint("Wait until the files stop changing, and give every peer the same files or none.")
+	}
 	if table == nil || table.Signature != ref.Signature {
 		return nil, sqlerr.New(sqlerr.SchemaChanged, "table \"%s.%s\" changed during the statement", ref.Source, ref.Name)
 	}

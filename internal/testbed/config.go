@@ -28,8 +28,10 @@ type Config struct {
 // take turns as the shards' preferred scanners. In a URL, ${PEER} stands for
 // the name of the peer that reads the file.
 type Source struct {
-	Name   string
-	URLs   []string
+	Name string
+	URLs []string
+	// Files makes it a source of files. It has each table's options, such as path.
+	Files  map[string]map[string]any
 	Tables map[string]Table
 }
 
@@ -73,13 +75,14 @@ type shardEntry struct {
 }
 
 type sourceEntry struct {
-	URL    string           `json:"url,omitempty"`
-	Shards []shardEntry     `json:"shards,omitempty"`
-	Tables map[string]Table `json:"tables,omitempty"`
+	URL    string                    `json:"url,omitempty"`
+	Shards []shardEntry              `json:"shards,omitempty"`
+	Files  map[string]map[string]any `json:"files,omitempty"`
+	Tables map[string]Table          `json:"tables,omitempty"`
 }
 
 func (s Source) entry(peers int) sourceEntry {
-	entry := sourceEntry{Tables: s.Tables}
+	entry := sourceEntry{Tables: s.Tables, Files: s.Files}
 	if len(s.URLs) == 1 {
 		entry.URL = s.URLs[0]
 		return entry
