@@ -60,7 +60,8 @@ func (c *catalogs) catchUp(ctx context.Context) bool {
 	}
 	var names []string
 	for _, source := range before.Sources {
-		if source.Err == nil {
+		// One that is still being described for the first time is worth the wait.
+		if source.Err == nil || sqlerr.Is(source.Err, sqlerr.CannotConnectNow) {
 			names = append(names, source.Name)
 		}
 	}

@@ -24,6 +24,7 @@ import (
 	"starcast/federation/cache"
 	"starcast/federation/catalog"
 	"starcast/federation/companion"
+	"starcast/federation/console"
 	"starcast/federation/coordinator"
 	"starcast/federation/session"
 	"starcast/federation/source"
@@ -35,7 +36,8 @@ import (
 
 const (
 	// startWait is how long a peer waits at its start for a source that is slow.
-	startWait = 10 * time.Second
+	// The source is served as soon as it does answer.
+	startWait = 4 * time.Second
 	// cancelMethod passes on a CancelRequest that reached the wrong peer.
 	cancelMethod = "cancel"
 )
@@ -53,6 +55,15 @@ type Peer struct {
 	coordinator *coordinator.Coordinator
 	server      *wire.Server
 	listener    net.Listener
+	console     *console.Server
+	httpAddress string
+	metrics     *metrics
+	lists       lists
+
+	started, draining atomic.Bool
+	// background ends the peer's chores, which running counts.
+	background context.Context
+	running    sync.WaitGroup
 	// closers undo the start, last first.
 	closers []func()
 }
@@ -61,7 +72,8 @@ type Peer struct {
 func Start(ctx context.Context, cfg *config.Config, log *slog.Logger) (*Peer, error) {
 	p := &Peer{log: log, budget: memory.NewBudget(cfg.MemoryLimit)}
 	p.config.Store(cfg)
-	for _, step := range []func(context.Context, *config.Config) error{p.listen, p.join, p.readCatalog, p.serve} {
+	p.metrics, p.lists = newMetrics(p.ready), newLists(p)
+	for _, step := range []func(context.Context, *config.Config) error{p.listen, p.serveHTTP, p.join, p.readCatalog, p.serve} {
 		if err := step(ctx, cfg); err != nil {
 			p.close()
 			return nil, err
@@ -80,8 +92,8 @@ func (p *Peer) close() {
 
 // listen comes first, so that a port in use is reported at once.
 func (p *Peer) listen(_ context.Context, cfg *config.Config) (err error) {
-	if p.listener, err = net.Listen("tcp", cfg.Listen); err != nil {
-		return fmt.Errorf(`cannot listen for clients (the key "listen" or --listen chooses another address): %w`, err)
+	if p.listener, err = listenOn(cfg.Listen, "clients", "listen"); err != nil {
+		return err
 	}
 	p.onClose(func() { _ = p.listener.Close() })
 	return nil
@@ -106,7 +118,7 @@ func (p *Peer) join(ctx context.Context, cfg *config.Config) (err error) {
 
 // readCatalog describes the sources, and starts the companion with their tables.
 func (p *Peer) readCatalog(ctx context.Context, cfg *config.Config) (err error) {
-	if p.sources, err = Sources(cfg); err != nil {
+	if p.sources, err = openSources(cfg, nil, nil); err != nil {
 		return err
 	}
 	p.sources = append(p.sources, p.systemSource())
@@ -117,9 +129,7 @@ func (p *Peer) readCatalog(ctx context.Context, cfg *config.Config) (err error) 
 	patient, cancel := context.WithTimeout(ctx, startWait)
 	defer cancel()
 	first, _ := keeper.Refresh(patient)
-	postgres, err := companion.Start(ctx, companion.Options{
-		Users: cfg.Users, Views: cfg.Views, Settings: settingsOf(cfg), Collation: first.Collation, MaxClients: cfg.MaxConnections, Logger: p.log,
-	})
+	postgres, err := companion.Start(ctx, companionOptions(cfg, first.Collation, p.log))
 	if err != nil {
 		return err
 	}
@@ -157,8 +167,8 @@ func passwordsOf(cfg *config.Config) map[string]string {
 	return passwords
 }
 
-// certificateOf returns the configured certificate, or nil if there is none.
-func certificateOf(cfg *config.Config) (*tls.Certificate, error) {
+// Certificate returns the configured certificate, or nil if there is none.
+func Certificate(cfg *config.Config) (*tls.Certificate, error) {
 	if cfg.TLS.Cert == "" {
 		return nil, nil
 	}
@@ -172,13 +182,13 @@ func certificateOf(cfg *config.Config) (*tls.Certificate, error) {
 func (p *Peer) serve(_ context.Context, cfg *config.Config) error {
 	postgres := p.catalogs.companion
 	p.coordinator = coordinator.New(coordinator.Options{
-		Log: p.log,
+		Log: p.log, Ended: p.ended,
 		Worker: worker.New(worker.Options{
 			Node: p.node, Broadcaster: p.broadcaster, Catalogs: p.catalogs, Cache: p.cache, Budget: p.budget,
 			Companion: postgres, ByteOrder: postgres.ByteOrder(), Workers: runtime.GOMAXPROCS(0), SpillDir: cfg.TempDir,
 		}),
 	})
-	certificate, err := certificateOf(cfg)
+	certificate, err := Certificate(cfg)
 	if err != nil {
 		return err
 	}
@@ -196,15 +206,19 @@ func (p *Peer) serve(_ context.Context, cfg *config.Config) error {
 		p.server.Cancel(binary.BigEndian.Uint32(key), key[4:])
 		return nil
 	})
+	p.lists.serve()
+	p.openConsole()
+	p.metrics.watch(p)
 	p.node.SetState(cluster.Alive)
 
 	background, stop := context.WithCancel(context.Background())
-	var running sync.WaitGroup
-	running.Go(func() { p.catalogs.watch(background, cfg.CatalogRefresh) })
-	running.Go(func() { p.coordinator.Tend(background) })
-	running.Go(func() { _ = p.server.Serve(p.listener) })
-	p.onClose(running.Wait)
+	p.background = background
+	p.running.Go(func() { p.catalogs.watch(background, cfg.CatalogRefresh) })
+	p.running.Go(func() { p.coordinator.Tend(background) })
+	p.running.Go(func() { _ = p.server.Serve(p.listener) })
+	p.onClose(p.running.Wait)
 	p.onClose(stop)
+	p.started.Store(true)
 	return nil
 }
 
@@ -230,6 +244,7 @@ func (p *Peer) Member() cluster.Member {
 // Shutdown lets the peer's own sessions, and its tasks for other peers, finish
 // until ctx ends. It then stops the peer.
 func (p *Peer) Shutdown(ctx context.Context) {
+	p.draining.Store(true)
 	p.node.SetState(cluster.Draining)
 	p.server.Shutdown(ctx)
 	p.coordinator.Worker.Drain(ctx)

@@ -28,7 +28,6 @@ const (
 
 const (
 	maxLoginMessage = 10_000
-	tlsHandshake    = 0x16 // the first byte of a ClientHello
 	plainMechanism  = "SCRAM-SHA-256"
 	boundMechanism  = "SCRAM-SHA-256-PLUS"
 )
@@ -72,9 +71,7 @@ func origin(address net.Addr) (host string, local bool) {
 
 // negotiate reads startup packets up to the StartupMessage.
 func (c *Client) negotiate() error {
-	if first, err := c.in.Peek(1); err != nil {
-		return err
-	} else if first[0] == tlsHandshake {
+	if BeginsTLS(c.in) {
 		if err := c.startTLS(true); err != nil {
 			return err
 		}
@@ -111,17 +108,9 @@ func (c *Client) negotiate() error {
 	}
 }
 
-// bufferedConn reads through the buffer that has already seen a ClientHello.
-type bufferedConn struct {
-	net.Conn
-	in *bufio.Reader
-}
-
-func (b bufferedConn) Read(p []byte) (int, error) { return b.in.Read(p) }
-
 func (c *Client) startTLS(direct bool) error {
 	c.certificate = c.server.certificate.Load()
-	conn := tls.Server(bufferedConn{c.conn, c.in}, c.certificate.config)
+	conn := tls.Server(BufferedConn{c.conn, c.in}, c.certificate.config)
 	c.conn, c.in = conn, bufio.NewReader(conn)
 	if err := conn.Handshake(); err != nil {
 		return err

@@ -15,7 +15,7 @@ func defaultCollation(watchers []*watcher) source.Collation {
 		for _, schema := range w.survey.schemas {
 			switch {
 			case !w.spec.SQL || schema == nil:
-			case schema.Collation.Provider == "" || agreed.Provider != "" && !sameRule(agreed, schema.Collation):
+			case schema.Collation.Provider == "" || agreed.Provider != "" && !SameRule(agreed, schema.Collation):
 				return fallback
 			case agreed.Provider == "":
 				agreed = schema.Collation
@@ -28,9 +28,9 @@ func defaultCollation(watchers []*watcher) source.Collation {
 	return agreed
 }
 
-// sameRule reports whether two collations are known to treat text alike,
+// SameRule reports whether two collations are known to treat text alike,
 // whatever their names and however their locales are spelled.
-func sameRule(a, b source.Collation) bool { return a.Provider != "" && rule(a) == rule(b) }
+func SameRule(a, b source.Collation) bool { return a.Provider != "" && rule(a) == rule(b) }
 
 func rule(c source.Collation) source.Collation {
 	spelling := strings.NewReplacer("-", "_", "UTF-8", "utf8", "utf-8", "utf8", "UTF8", "utf8", "POSIX", "C")

@@ -17,7 +17,7 @@ func mergeSource(spec *Source, s *survey, names *namespace, collation source.Col
 	}
 	renamed := &survey{schemas: make([]*source.Schema, len(s.schemas)), errs: s.errs, samples: s.samples}
 	for i, schema := range s.schemas {
-		merged.SameCollation = merged.SameCollation && schema != nil && sameRule(schema.Collation, collation)
+		merged.SameCollation = merged.SameCollation && schema != nil && SameRule(schema.Collation, collation)
 		if schema != nil {
 			renamed.schemas[i] = names.adopt(spec.Name, schema)
 			merged.ServerVersion = min(cmp.Or(merged.ServerVersion, schema.ServerVersion), schema.ServerVersion)

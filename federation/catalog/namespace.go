@@ -36,7 +36,7 @@ func (n *namespace) adopt(sourceName string, schema *source.Schema) *source.Sche
 		return t
 	}
 	for _, c := range schema.Collations {
-		name := place(&n.collations, c, sourceName, func(c *source.Collation) *string { return &c.Name }, sameRule)
+		name := place(&n.collations, c, sourceName, func(c *source.Collation) *string { return &c.Name }, SameRule)
 		if name != c.Name {
 			collations[source.PublicName(c.Name)] = source.PublicName(name)
 		}
