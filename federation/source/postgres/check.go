@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"starcast/federation/source"
+	"starcast/federation/source/remote"
 	"starcast/internal/codec"
 )
 
@@ -74,7 +75,7 @@ func (db *database) newCheck(tables []*source.Table) (k *check, needsStamps bool
 }
 
 func (k *check) oids() string {
-	return "ARRAY[" + list(k.tables, func(t *source.Table) string { return codec.QuoteLiteral(qualifiedName(t)) }) + "]::regclass[]"
+	return "ARRAY[" + remote.List(k.tables, func(t *source.Table) string { return codec.QuoteLiteral(qualifiedName(t)) }) + "]::regclass[]"
 }
 
 // plainHeapSQL is true of a pg_class row whose rows, if it stores any, are in

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"starcast/federation/source/remote"
 )
 
 const (
@@ -35,14 +37,13 @@ type conn struct {
 
 	inTransaction bool
 	broken        bool
-	expiry        *time.Timer // runs while the connection is idle
 }
 
 const startTimeSQL = `extract(epoch FROM pg_catalog.pg_postmaster_start_time())::pg_catalog.numeric`
 
 func (p *pool) connect(ctx context.Context) (*conn, error) {
-	if p.life.Err() != nil {
-		return nil, &linkError{p.config, errClosed, true}
+	if p.Life.Err() != nil {
+		return nil, &linkError{p.config, remote.ErrClosed, true}
 	}
 	pg, err := pgconn.ConnectConfig(ctx, p.config)
 	if err != nil {
@@ -123,7 +124,7 @@ func (s *script) each(sql string, columns int, row func([]string)) {
 // and the connection stays usable if it does.
 func (c *conn) run(ctx context.Context, s *script) error {
 	return c.runWith(ctx, s, func(done <-chan struct{}) {
-		patience, cancel := context.WithTimeout(c.pool.life, cancelGrace)
+		patience, cancel := context.WithTimeout(c.pool.Life, cancelGrace)
 		defer cancel()
 		for patience.Err() == nil {
 			_ = c.pg.CancelRequest(patience)

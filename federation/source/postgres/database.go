@@ -42,7 +42,7 @@ func (p *Pools) share(url string, options Options) (db *database, release func()
 		p.mu.Unlock()
 		if last {
 			for _, server := range db.servers {
-				server.close()
+				server.Close()
 			}
 		}
 	}
@@ -84,13 +84,13 @@ func newDatabase(urls []string, options Options) *database {
 // begin starts work on the primary or, if that cannot be reached, on the first
 // replica that has caught up. The primary is always tried first: it may be back.
 func (db *database) begin(ctx context.Context, start func(*conn) error) (*conn, error) {
-	c, down := db.servers[0].begin(ctx, start)
+	c, down := db.servers[0].Begin(ctx, start)
 	if len(db.servers) == 1 || !unavailable(down) || ctx.Err() != nil {
 		return c, down
 	}
 	failure := &failoverError{primary: down}
 	for _, replica := range db.servers[1:] {
-		c, err := replica.begin(ctx, func(c *conn) error {
+		c, err := replica.Begin(ctx, func(c *conn) error {
 			if err := db.checkReplica(ctx, c); err != nil {
 				return err
 			}

@@ -4,13 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"slices"
-	"strconv"
-	"strings"
-
-	"github.com/zeebo/xxh3"
 
 	"starcast/federation/source"
+	"starcast/federation/source/remote"
 	"starcast/internal/codec"
 	"starcast/internal/sqlerr"
 )
@@ -202,7 +198,6 @@ func (r *relation) table(types *typeMapper) *source.Table {
 			t.ForeignKeys = append(t.ForeignKeys, source.ForeignKey{Name: f.Name, Columns: at, Table: f.Table, Referenced: f.Referenced})
 		}
 	}
-	slices.Sort(keys)
-	t.Signature = strconv.FormatUint(xxh3.HashString(strings.Join(append(facts, slices.Compact(keys)...), "\n")), 16)
+	t.Signature = remote.Signature(facts, keys)
 	return t
 }

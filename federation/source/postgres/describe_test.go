@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"starcast/federation/source"
+	"starcast/federation/source/remote"
 	"starcast/internal/pgtest"
 	"starcast/internal/sqlerr"
 )
@@ -37,7 +38,7 @@ func TestTypesAreMappedAndRead(t *testing.T) {
 		`1700 524294 public."price"[]; 25 -1 public."feeling"[sad ok]; as text; as text; as text; 25 -1 public."loose"; `+
 		`25 -1 public."other_mood"[up]; as text; as text; as text; 19 -1 "C"`)
 	expect(t, "loose", table.Columns[9].Type.Loose, true)
-	expect(t, "definitions", list(schema.Types, func(d source.TypeDefinition) string { return d.Name }), "mood, price, feeling, other_mood")
+	expect(t, "definitions", remote.List(schema.Types, func(d source.TypeDefinition) string { return d.Name }), "mood, price, feeling, other_mood")
 	expect(t, "collation", schema.Collations[0], source.Collation{Name: "loose", Provider: "icu", Locale: "und-u-ks-level2", Loose: true})
 	expect(t, "default collation", schema.Collation, source.Collation{Provider: "icu", Locale: "en-US"})
 	expect(t, "row", strings.Join(firstRow(t, u.open(table), table), " "), `x {1} ok {"sad","ok"} 1.50 sad (1,2) pg_class {} J up (3,4) {2.00} {pg_class} o`)
@@ -54,7 +55,7 @@ func TestOnlyConstraintsThatAlwaysHoldAreDescribed(t *testing.T) {
 		CREATE TABLE parts (a int PRIMARY KEY) PARTITION BY HASH (a); CREATE TABLE part PARTITION OF parts FOR VALUES WITH (MODULUS 1, REMAINDER 0)`).describe()
 	table := find(schema, "t")
 	expect(t, "keys", fmt.Sprint(table.Keys), "[{t_pkey true [0]} {t_e_d_c_idx false [4 3]}]")
-	expect(t, "indexed", list(table.Columns, func(c source.Column) string { return fmt.Sprint(c.Indexed) }), "true, true, false, false, true, false")
+	expect(t, "indexed", remote.List(table.Columns, func(c source.Column) string { return fmt.Sprint(c.Indexed) }), "true, true, false, false, true, false")
 	expect(t, "comments", table.Comment+table.Columns[1].Comment, "thingsbee")
 	expect(t, "references", fmt.Sprint(find(schema, "r").ForeignKeys), "[{r_y_x_fkey [1 0] t [e d]}]")
 	expect(t, "keys of a parent", len(find(schema, "parent").Keys), 0)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"starcast/federation/source/remote"
 	"starcast/internal/sqlerr"
 )
 
@@ -104,10 +105,9 @@ func (s *shard) explain(ctx context.Context, err error) error {
 
 func (s *shard) explainLink(link *linkError) *sqlerr.Error {
 	if !link.connecting {
-		return sqlerr.New(sqlerr.ConnectionFailure, "lost the connection to shard %q at %s: %s", s.name, address(link.config), link.Error()).
-			WithHint("Check the upstream server's log and the network, then run the statement again.")
+		return remote.Lost(s.name, address(link.config), link.Error())
 	}
-	e := sqlerr.New(sqlerr.UnableToConnect, "could not connect to shard %q at %s: %s", s.name, address(link.config), link.Error())
+	e := remote.Unreachable(s.name, address(link.config), link.Error())
 	switch serverCode(link) {
 	case sqlerr.InvalidPassword:
 		return e.WithHint("Correct the user name or the password in the source's URL.")
@@ -120,10 +120,5 @@ func (s *shard) explainLink(link *linkError) *sqlerr.Error {
 	case sqlerr.TooManyConnections:
 		return e.WithHint("Lower the source's pool_size, or raise the upstream's connection limit.")
 	}
-	return e.WithHint("Check that the server is running, and that the source's URL is right.")
-}
-
-func (s *shard) changed(schema, table string) error {
-	return sqlerr.New(sqlerr.SchemaChanged, "table \"%s.%s\" has changed on shard %q", schema, table, s.name).
-		WithHint("Run the statement again.")
+	return e
 }

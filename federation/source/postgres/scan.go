@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"starcast/federation/source"
+	"starcast/federation/source/remote"
 	"starcast/internal/codec"
 	"starcast/internal/sqltype"
 	"starcast/internal/vector"
@@ -45,7 +46,7 @@ func (s *snapshot) Scan(ctx context.Context, scan *source.Scan, workers int, emi
 			}
 		}
 		if s.facts(read).signature != read.Signature {
-			return source.ScanStats{}, s.shard.changed(read.Schema, read.Name)
+			return source.ScanStats{}, remote.Changed(s.shard.name, read.Schema, read.Name)
 		}
 	}
 	f := s.facts(t)
@@ -69,7 +70,7 @@ func (s *snapshot) Scan(ctx context.Context, scan *source.Scan, workers int, emi
 		}
 	}
 	parts := 1
-	for parts < wanted && s.pool.slots.TryAcquire(1) {
+	for parts < wanted && s.pool.Slots.TryAcquire(1) {
 		parts++
 	}
 
@@ -84,7 +85,7 @@ func (s *snapshot) Scan(ctx context.Context, scan *source.Scan, workers int, emi
 
 func plainQuery(t *source.Table, columns []int) *source.Query {
 	q := &source.Query{Splittable: true, Tail: " t"}
-	q.Head = "SELECT " + list(columns, func(at int) string { return value(t.Columns[at]) }) + " FROM "
+	q.Head = "SELECT " + remote.List(columns, func(at int) string { return value(t.Columns[at]) }) + " FROM "
 	for _, at := range columns {
 		q.Types = append(q.Types, t.Columns[at].Type)
 	}
@@ -97,7 +98,7 @@ func fromItem(t *source.Table, conditions []string) string {
 	if len(conditions) == 0 {
 		return qualifiedName(t)
 	}
-	return "(SELECT " + list(t.Columns, name) + " FROM " + qualifiedName(t) + " WHERE " + strings.Join(conditions, " AND ") + ")"
+	return "(SELECT " + remote.List(t.Columns, name) + " FROM " + qualifiedName(t) + " WHERE " + strings.Join(conditions, " AND ") + ")"
 }
 
 // ctidRanges returns the conditions of n parts that have about the same number
@@ -181,7 +182,7 @@ func (r *scanRun) run() {
 		case <-exported:
 			exported, impatient = nil, patience.C
 		case <-retry:
-			if pause = min(2*pause, 100*time.Millisecond); r.pool.slots.TryAcquire(1) {
+			if pause = min(2*pause, 100*time.Millisecond); r.pool.Slots.TryAcquire(1) {
 				impatient = nil
 				r.addFollower()
 			} else {
@@ -259,15 +260,15 @@ func (d *countingDecoder) Write(p []byte) (int, error) {
 // addFollower uses a slot that the caller has taken. The scan does not wait for
 // a follower that comes too late; its connection then serves the next query.
 func (r *scanRun) addFollower() {
-	if !r.pool.spawn(r.follow) {
-		r.pool.slots.Release(1)
+	if !r.pool.Spawn(r.follow) {
+		r.pool.Slots.Release(1)
 	}
 }
 
 func (r *scanRun) follow() {
-	ctx, cancel := context.WithTimeout(r.pool.life, r.pool.config.ConnectTimeout)
+	ctx, cancel := context.WithTimeout(r.pool.Life, r.pool.config.ConnectTimeout)
 	defer cancel()
-	c, err := r.pool.beginInSlot(ctx, func(c *conn) error {
+	c, err := r.pool.BeginInSlot(ctx, func(c *conn) error {
 		var s script
 		s.beginTransaction(r.session)
 		// A writer that queues for an exclusive lock waits for the leader, and we

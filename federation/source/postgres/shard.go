@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"starcast/federation/source"
+	"starcast/federation/source/remote"
 	"starcast/internal/sqlerr"
 )
 
@@ -45,9 +46,9 @@ type shard struct {
 // New returns the shard at url, which is also a source.Database and a
 // source.Sampler. A malformed URL is reported when the shard is used.
 func New(name, url string, options Options) source.Shard {
-	options.MaxConnections = cmp.Or(options.MaxConnections, 16)
-	options.ConnectTimeout = cmp.Or(options.ConnectTimeout, 5*time.Second)
-	options.StallTimeout = cmp.Or(options.StallTimeout, 5*time.Second)
+	options.MaxConnections = cmp.Or(options.MaxConnections, remote.MaxConnections)
+	options.ConnectTimeout = cmp.Or(options.ConnectTimeout, remote.ConnectTimeout)
+	options.StallTimeout = cmp.Or(options.StallTimeout, remote.StallTimeout)
 	db, release := cmp.Or(options.Pools, new(Pools)).share(url, options)
 	return &shard{
 		name: name, schema: cmp.Or(options.Schema, "public"), db: db,

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"starcast/federation/source"
+	"starcast/federation/source/remote"
 	"starcast/internal/sqlerr"
 )
 
@@ -83,7 +84,7 @@ func (s *snapshot) open(ctx context.Context, c *conn, tables []*source.Table) er
 	if len(early) > 0 {
 		// Letting go well within deadlock_timeout, and starting again, keeps us
 		// from killing a reload that takes the same locks in another order.
-		sc.exec("SET LOCAL lock_timeout = 250", "LOCK "+list(early, qualifiedName)+" IN ACCESS SHARE MODE")
+		sc.exec("SET LOCAL lock_timeout = 250", "LOCK "+remote.List(early, qualifiedName)+" IN ACCESS SHARE MODE")
 	}
 	sc.exec("SET LOCAL lock_timeout = 0")
 	version.read(&sc, c)
@@ -107,7 +108,7 @@ func (s *snapshot) open(ctx context.Context, c *conn, tables []*source.Table) er
 	for _, t := range tables {
 		f := s.facts(t)
 		if f.signature != t.Signature || t.ExpectEmpty && f.totalPages() > 0 {
-			return s.shard.changed(t.Schema, t.Name)
+			return remote.Changed(s.shard.name, t.Schema, t.Name)
 		}
 	}
 	return nil
@@ -120,9 +121,9 @@ func (s *snapshot) open(ctx context.Context, c *conn, tables []*source.Table) er
 func (s *snapshot) lockLate(sc *script, tables []*source.Table) *error {
 	result := new(error)
 	for _, t := range tables {
-		sc.add("SELECT "+list(t.Columns, value)+" FROM "+qualifiedName(t)+" LIMIT 0", step{types: func(oids []uint32) {
+		sc.add("SELECT "+remote.List(t.Columns, value)+" FROM "+qualifiedName(t)+" LIMIT 0", step{types: func(oids []uint32) {
 			if !slices.EqualFunc(t.Columns, oids, func(c source.Column, oid uint32) bool { return c.Type.OID == oid }) {
-				*result = s.shard.changed(t.Schema, t.Name)
+				*result = remote.Changed(s.shard.name, t.Schema, t.Name)
 			}
 		}})
 	}
@@ -231,7 +232,7 @@ func (s *snapshot) Version(t *source.Table) string {
 // Close stops any scans that are still running.
 func (s *snapshot) Close() {
 	s.close.Do(func() {
-		s.end(sqlerr.New(sqlerr.QueryCanceled, "the snapshot of shard %q has been closed", s.shard.name))
+		s.end(remote.SnapshotClosed(s.shard.name))
 		(<-s.leader).release()
 	})
 }

@@ -5,12 +5,11 @@ import (
 	"errors"
 
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"starcast/federation/source/remote"
 )
 
-var (
-	errUnresponsive = errors.New("the server has stopped responding")
-	errStalled      = errors.New("the server is not working on the statement, and its answer has not arrived")
-)
+var errStalled = errors.New("the server is not working on the statement, and its answer has not arrived")
 
 // probe asks the server, over a new connection, why c has been silent. It
 // returns nil if the silence may be honest work or a wait for a lock.
@@ -26,7 +25,7 @@ func (c *conn) probe(ctx context.Context) error {
 		if _, answered := errors.AsType[*pgconn.PgError](err); answered || ctx.Err() != nil {
 			return nil // it may be full, or shutting down gently
 		}
-		return errUnresponsive
+		return remote.ErrUnresponsive
 	}
 	ctx, cancel := context.WithTimeout(ctx, p.config.ConnectTimeout)
 	defer cancel()

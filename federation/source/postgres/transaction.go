@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"starcast/federation/source"
+	"starcast/federation/source/remote"
 	"starcast/internal/codec"
 	"starcast/internal/sqltype"
 )
@@ -59,8 +60,8 @@ func (c *conn) attempt(ctx context.Context, s *script) error {
 
 // finish runs a short script that must not be cancelled halfway.
 func (c *conn) finish(s *script) error {
-	ctx, cancel := context.WithTimeoutCause(c.pool.life, c.pool.config.ConnectTimeout+c.pool.stallTimeout,
-		&linkError{config: c.pool.config, cause: errUnresponsive})
+	ctx, cancel := context.WithTimeoutCause(c.pool.Life, c.pool.config.ConnectTimeout+c.pool.stallTimeout,
+		&linkError{config: c.pool.config, cause: remote.ErrUnresponsive})
 	defer cancel()
 	return c.runOrHangUp(ctx, s)
 }
@@ -88,12 +89,3 @@ func value(c source.Column) string {
 }
 
 func name(c source.Column) string { return codec.QuoteName(c.Name) }
-
-// list spells the items and puts commas between them.
-func list[T any](items []T, spell func(T) string) string {
-	spelled := make([]string, len(items))
-	for i, item := range items {
-		spelled[i] = spell(item)
-	}
-	return strings.Join(spelled, ", ")
-}
