@@ -130,7 +130,7 @@ func (f *flow) originsOf(e *expr.Expr) []origin {
 
 // filterByKeys lets the shard behind o filter by a key of its stage's build side.
 func (p *planner) filterByKeys(o origin, build, key int, domain float64) {
-	if !p.Pushdown {
+	if !p.Pushdown || o.scan.Sample != "" {
 		return
 	}
 	attr := o.scan.Attrs[slices.IndexFunc(o.scan.Output, func(c expr.Column) bool { return c.ID == o.column.ID })]

@@ -156,7 +156,7 @@ func (r *run) direct() []*joinexec.Pipeline {
 // scanLive reads one of several shards, with its share of the cores.
 func (r *run) scanLive(ctx context.Context, t *shardTask, b builds, shards int, emit Emit) error {
 	scan, pipelines := r.Fragment.Scan, r.Fragment.Pipelines
-	request := &source.Scan{Table: t.part.Table.PerShard[t.part.Shard], Query: scan.Query, Lookup: scan.Lookup, Keys: r.keyFilters(b)}
+	request := &source.Scan{Table: t.part.Table.PerShard[t.part.Shard], Query: scan.Query, Lookup: scan.Lookup}
 	request.Settings = r.statement.env.Settings
 	for _, ref := range scan.Joined {
 		other, err := r.table(ctx, ref)
@@ -171,6 +171,9 @@ func (r *run) scanLive(ctx context.Context, t *shardTask, b builds, shards int, 
 	input := joinexec.Stream(func(ctx context.Context, workers int, emit func(int, *vector.Batch) error) error {
 		opened, err := t.snapshot.open(ctx)
 		if err != nil {
+			return err
+		}
+		if request.Keys, err = r.keyFilters(b); err != nil {
 			return err
 		}
 		stats, err := opened.Scan(ctx, request, (workers+shards-1)/shards, emit)
@@ -193,17 +196,22 @@ func advice(direct *plan.Direct, table *catalog.Table) (filters []*expr.Expr) {
 	return filters
 }
 
-func (r *run) keyFilters(b builds) (filters []source.KeyFilter) {
+func (r *run) keyFilters(b builds) ([]source.KeyFilter, error) {
+	var filters []source.KeyFilter
 	for _, key := range r.Fragment.Scan.Keys {
 		table := b.tables[key.Build]
 		if table.Rows() > maxKeyRows {
 			continue
 		}
-		filter := source.KeyFilter{Column: key.Attr, Values: table.Keys(key.Key), Selectivity: unknownSelectivity}
+		values, err := table.Keys(key.Key)
+		if err != nil {
+			return nil, err
+		}
+		filter := source.KeyFilter{Column: key.Attr, Values: values, Selectivity: unknownSelectivity}
 		if key.Domain > 0 {
 			filter.Selectivity = min(float64(filter.Values.Len())/key.Domain, 1)
 		}
 		filters = append(filters, filter)
 	}
-	return filters
+	return filters, nil
 }

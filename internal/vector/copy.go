@@ -90,3 +90,20 @@ func (v *Vector) Flat(scratch *Vector) *Vector {
 	}
 	return scratch
 }
+
+// Set makes v a copy of src, in src's form and v's own buffers.
+func (v *Vector) Set(src *Vector) {
+	v.Reset(src.Kind)
+	v.Nulls = append(v.Nulls, src.Nulls...)
+	switch src.Kind {
+	case Ints:
+		v.Ints, v.Scales = append(v.Ints, src.Ints...), append(v.Scales, src.Scales...)
+		v.Numeric, v.Scale = src.Numeric, src.Scale
+	case Floats:
+		v.Floats = append(v.Floats, src.Floats...)
+	case Bytes:
+		v.Append(src)
+	case Dict:
+		v.Codes, v.Values = append(v.Codes, src.Codes...), src.Values
+	}
+}

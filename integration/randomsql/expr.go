@@ -1,0 +1,152 @@
+package randomsql
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+var literals = map[Kind][]string{
+	Integer:     {"0", "1", "2", "3", "5", "7", "(-1)", "10", "4294967297"},
+	Numeric:     {"0.0", "1.0", "2.50", "(-0.5)", "33.33", "1e20", "'NaN'::numeric"},
+	Float:       {"0::float8", "0.5::float8", "0.1::float4", "'NaN'::float8", "'Infinity'::float8"},
+	Text:        {"'a'::text", "'B'::text", "''::text", "'ab'::varchar", "'apple'::text", "'x'::text", "'é'::text", "'O''Hara'::text", "'cd '::text"},
+	Bool:        {"true", "false"},
+	Date:        {"date '2024-03-10'", "date '2000-01-01'", "date 'infinity'", "date '2024-11-03'"},
+	Timestamp:   {"timestamp '2024-03-10 02:30'", "timestamp '2000-01-01'", "timestamp '-infinity'"},
+	Timestamptz: {"timestamptz '2024-03-10 07:30+00'", "timestamptz '2024-11-03 05:30+00'"},
+	Enum:        {`'low'::"Tier"`, `'High'::"Tier"`, `'mid'::"Tier"`},
+}
+
+var typeNames = map[Kind]string{
+	Integer: "int", Numeric: "numeric", Float: "float8", Text: "text", Bool: "bool",
+	Date: "date", Timestamp: "timestamp", Timestamptz: "timestamptz", Enum: `"Tier"`,
+}
+
+// forms are expressions that cannot fail. A letter in braces stands for a value:
+// integer, numeric, float, text, bool, date, timestamp (s) or timestamptz (z).
+var forms = map[Kind][]string{
+	Integer: {
+		"({i} % 100 + {i} % 7)", "({i} % 10 * ({i} % 10))", "({i} % 1000 / nullif({i}, 0))", "abs({i} % 50)", "length({t})",
+		"strpos({t}, {t})", "{b}::int", "({i} % 5 - 2)",
+	},
+	Numeric: {
+		"({n} + {n})", "({n} - {i})", "({n} * {n})", "({n} / nullif({i}, 0))", "{i}::numeric", "round({n}, 1)", "floor({n})", "(-{n})",
+		"abs({n})", "extract(year FROM {d})", "extract(dow FROM {s})", "extract(hour FROM {z})", "trunc({n})",
+	},
+	Float: {"(-{f})", "abs({f})", "{i}::float8", "date_part('month', {s})", "floor({f})"},
+	Text: {
+		"({t} || {t})", "upper({t})", "lower({t})", "substr({t}, 2, 2)", "left({t}, 1)", "{i}::text", "{n}::text", "trim({t})",
+		"replace({t}, 'a', 'bb')", "concat({t}, {i})", "initcap({t})", "{d}::text", "md5({t})", "{t}::varchar(2)", "{z}::text",
+	},
+	Bool:        {"({t} LIKE '%a%')", "({t} NOT LIKE 'a_')", "({t} ILIKE '%E%')", "({t} ~ '^[a-m]')", "(NOT {b})", "({b} IS NOT TRUE)"},
+	Date:        {"{s}::date", "{z}::date"},
+	Timestamp:   {"date_trunc('month', {s})", "date_trunc('day', {s})", "({z} AT TIME ZONE 'Asia/Kathmandu')"},
+	Timestamptz: {"date_trunc('day', {z})", "({z} + interval '1 day')", "date_trunc('week', {z})"},
+}
+
+var formKinds = map[byte]Kind{'i': Integer, 'n': Numeric, 'f': Float, 't': Text, 'b': Bool, 'd': Date, 's': Timestamp, 'z': Timestamptz}
+
+// expr returns a value of a kind, nested up to size deep, with subqueries up to
+// depth deep.
+func (g *generator) expr(size, depth int, kind Kind, scope []Column) string {
+	operand := func(kind Kind) string { return g.expr(size-1, depth, kind, scope) }
+	switch choice := g.IntN(20); {
+	case size <= 0 || choice < 4:
+		return g.atom(kind, scope)
+	case choice < 6:
+		return fmt.Sprintf("CASE WHEN %s THEN %s ELSE %s END", g.comparison(size-1, scope), operand(kind), operand(kind))
+	case choice < 8:
+		return fmt.Sprintf("%s(%s, %s)", pick(g, "coalesce", "coalesce", "nullif"), operand(kind), operand(kind))
+	case choice == 8:
+		return canonical(Column{fmt.Sprintf("%s(%s, %s)", pick(g, "greatest", "least"), operand(kind), operand(kind)), kind}).SQL
+	case choice < 11 && depth > 0 && g.relations < 6 && kind != Bool:
+		return g.scalar(kind, scope)
+	case kind == Bool && choice < 17:
+		return "(" + g.condition(depth, scope) + ")"
+	case forms[kind] == nil:
+		return g.atom(kind, scope)
+	}
+	var sql strings.Builder
+	for form := pick(g, forms[kind]...); form != ""; {
+		if form[0] == '{' {
+			sql.WriteString("(" + operand(formKinds[form[1]]) + ")")
+			form = form[3:]
+		} else {
+			sql.WriteByte(form[0])
+			form = form[1:]
+		}
+	}
+	return sql.String()
+}
+
+func (g *generator) atom(kind Kind, scope []Column) string {
+	own := slices.DeleteFunc(slices.Clone(scope), func(c Column) bool { return c.Kind != kind })
+	switch {
+	case len(own) > 0 && g.chance(85):
+		return pick(g, own...).SQL
+	case g.chance(5):
+		return "NULL::" + typeNames[kind]
+	}
+	return pick(g, literals[kind]...)
+}
+
+// scalar returns a subquery with one value of a kind.
+func (g *generator) scalar(kind Kind, scope []Column) string {
+	from, own, _ := g.relation(0, nil)
+	if g.chance(70) {
+		from += " WHERE " + g.link(own, scope)
+	}
+	arg := fmt.Sprintf("CASE WHEN %s IS NOT NULL THEN %s END", pick(g, own...).SQL, g.atom(kind, own))
+	value := canonical(Column{pick(g, "min(", "max(") + arg + ")", kind}).SQL
+	if kind == Integer && g.chance(50) {
+		value = "count(*)"
+	}
+	return "(SELECT " + value + " FROM " + from + ")"
+}
+
+func (g *generator) comparison(size int, scope []Column) string {
+	c := pick(g, scope...)
+	if c.Kind == Other || g.chance(12) {
+		return c.SQL + pick(g, " IS NULL", " IS NOT NULL")
+	}
+	if g.chance(30) {
+		c.SQL = g.expr(size, 0, c.Kind, scope)
+	}
+	constant := func() string { return g.atom(c.Kind, nil) }
+	switch g.IntN(10) {
+	case 0:
+		return fmt.Sprintf("%s %s (%s, %s, %s)", c.SQL, pick(g, "IN", "NOT IN"), constant(), constant(), constant())
+	case 1:
+		return fmt.Sprintf("%s BETWEEN %s AND %s", c.SQL, constant(), constant())
+	case 2, 3, 4:
+		return c.SQL + pick(g, " < ", " >= ", " <> ", " = ", " IS DISTINCT FROM ") + g.expr(size, 0, c.Kind, scope)
+	}
+	return c.SQL + pick(g, " < ", " <= ", " > ", " >= ", " <> ", " <> ", " = ") + constant()
+}
+
+func (g *generator) condition(depth int, scope []Column) string {
+	switch choice := g.IntN(20); {
+	case choice < 3:
+		return "(" + g.condition(depth, scope) + pick(g, " OR ", " OR ", " AND ") + g.condition(depth, scope) + ")"
+	case choice == 3:
+		return "NOT (" + g.condition(depth, scope) + ")"
+	case choice == 4:
+		return g.expr(1, depth, Bool, scope)
+	case choice > 11 || depth == 0 || g.relations >= 6:
+		return g.comparison(1, scope)
+	}
+	c := g.key(scope)
+	outer := pick(g, nil, scope)
+	switch g.IntN(5) {
+	case 0, 1:
+		sql, _ := g.query(depth-1, scope)
+		return pick(g, "EXISTS (", "NOT EXISTS (") + sql + ")"
+	case 2:
+		if c.Kind != Bool {
+			return c.SQL + pick(g, " = ", " > ", " <= ") + g.scalar(c.Kind, scope)
+		}
+	}
+	sql, _ := g.selection(depth-1, outer, []Kind{c.Kind})
+	return c.SQL + pick(g, " IN (", " IN (", " NOT IN (", " NOT IN (", " > ALL (", " <= ANY (") + sql + ")"
+}

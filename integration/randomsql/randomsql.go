@@ -1,0 +1,261 @@
+// Package randomsql writes random SELECTs that have exactly one right answer. It
+// avoids what PostgreSQL leaves open: which of two equal spellings a group shows,
+// the order of ties, the last bits of float sums, and errors that depend on the
+// order of evaluation.
+package randomsql
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+)
+
+// Kind is a family of types whose values can be compared with each other.
+type Kind int
+
+// The kinds. Other is only selected, tested for NULL and counted.
+const (
+	Integer Kind = iota
+	Numeric
+	Float
+	Text
+	Bool
+	Date
+	Timestamp
+	Timestamptz
+	Enum
+	Other
+)
+
+// Column is a column, or any other value that is in scope.
+type Column struct {
+	SQL  string
+	Kind Kind
+}
+
+// Table is a relation that queries may read. At most one Large one is in each.
+type Table struct {
+	Name    string
+	Columns []Column
+	Large   bool
+}
+
+// generator writes one query.
+type generator struct {
+	*rand.Rand
+	tables  []Table
+	aliases int
+	large   bool
+	// relations counts the tables read so far, to bound the size of joins.
+	relations int
+}
+
+// Query returns the query for a seed. It has a total ORDER BY or none.
+func Query(seed uint64, tables []Table) string {
+	g := &generator{Rand: rand.New(rand.NewPCG(seed, 0)), tables: tables}
+	with := ""
+	if g.chance(12) {
+		sql, columns := g.query(1, nil)
+		with, g.tables = "WITH common AS "+pick(g, "", "MATERIALIZED ")+"("+sql+") ", append(slices.Clone(tables), Table{Name: "common", Columns: columns})
+		g.tables = append(g.tables, slices.Repeat(g.tables[len(tables):], len(tables))...)
+	}
+	sql, columns := g.query(2, nil)
+	if g.chance(35) {
+		sql = g.ordered(sql, columns)
+	}
+	return with + sql
+}
+
+func (g *generator) chance(percent int) bool { return g.IntN(100) < percent }
+
+func pick[T any](g *generator, items ...T) T { return items[g.IntN(len(items))] }
+
+func (g *generator) alias() string {
+	g.aliases++
+	return fmt.Sprintf("t%d", g.aliases)
+}
+
+// query returns a SELECT or a set operation, and its columns c1, c2 and so on.
+func (g *generator) query(depth int, outer []Column) (string, []Column) {
+	if depth == 0 || !g.chance(12) {
+		return g.selection(depth, outer, nil)
+	}
+	kinds := make([]Kind, 1+g.IntN(2))
+	for i := range kinds {
+		kinds[i] = pick(g, Integer, Integer, Text, Bool, Date)
+	}
+	left, columns := g.selection(depth-1, outer, kinds)
+	right, _ := g.selection(depth-1, outer, kinds)
+	operator := pick(g, "UNION ALL", "UNION ALL", "UNION ALL", "UNION", "INTERSECT", "EXCEPT", "INTERSECT ALL", "EXCEPT ALL")
+	return "(" + left + ") " + operator + " (" + right + ")", columns
+}
+
+// ordered sorts by every column and then by its text, so that ties are identical.
+func (g *generator) ordered(sql string, columns []Column) string {
+	var keys, spellings []string
+	for _, i := range g.Perm(len(columns)) {
+		if c := columns[i]; c.Kind != Other {
+			keys = append(keys, c.SQL+pick(g, "", "", " DESC", " NULLS FIRST", " DESC NULLS LAST"))
+		}
+		if c := columns[i]; !slices.Contains([]Kind{Integer, Bool, Date, Enum}, c.Kind) {
+			spellings = append(spellings, fmt.Sprintf(`format('%%L', %s) COLLATE "C"`, c.SQL))
+		}
+	}
+	sql = fmt.Sprintf("SELECT * FROM (%s) %s ORDER BY %s", sql, g.alias(), strings.Join(append(keys, spellings...), ", "))
+	if g.chance(60) {
+		sql += fmt.Sprintf(" LIMIT %d", g.IntN(12))
+	}
+	if g.chance(20) {
+		sql += fmt.Sprintf(" OFFSET %d", g.IntN(5))
+	}
+	return sql
+}
+
+// selection returns one SELECT. With kinds, those are its columns' kinds.
+func (g *generator) selection(depth int, outer []Column, kinds []Kind) (string, []Column) {
+	from, own, aliases := g.from(depth, outer)
+	scope := slices.Concat(own, own, own, outer)
+	var conditions []string
+	if len(outer) > 0 && g.chance(85) {
+		conditions = append(conditions, g.link(own, outer))
+	}
+	for g.chance(40) {
+		conditions = append(conditions, g.condition(depth, scope))
+	}
+	if len(conditions) > 0 {
+		from += " WHERE " + strings.Join(conditions, " AND ")
+	}
+	var items []Column
+	head := "SELECT " + g.hint(aliases)
+	switch {
+	case kinds != nil:
+		for _, kind := range kinds {
+			items = append(items, Column{g.exact(depth, kind, own), kind})
+		}
+	case g.chance(40):
+		var tail string
+		items, tail = g.grouping(own)
+		from += tail
+	case g.chance(12):
+		head += "DISTINCT "
+		for range 1 + g.IntN(3) {
+			items = append(items, canonical(g.key(own)))
+		}
+	default:
+		for range 1 + g.IntN(4) {
+			items = append(items, g.item(depth, scope))
+		}
+	}
+	var list []string
+	columns := make([]Column, len(items))
+	for i, item := range items {
+		columns[i] = Column{fmt.Sprintf("c%d", i+1), item.Kind}
+		list = append(list, item.SQL+" AS "+columns[i].SQL)
+	}
+	return head + strings.Join(list, ", ") + " FROM " + from, columns
+}
+
+func (g *generator) hint(aliases []string) string {
+	if len(aliases) < 2 || !g.chance(40) {
+		return ""
+	}
+	name := pick(g, "BROADCAST", "BROADCAST", "BROADCAST", "SHUFFLE_HASH", "MERGE", "SHUFFLE_REPLICATE_NL")
+	return fmt.Sprintf("/*+ %s(%s) */ ", name, pick(g, aliases...))
+}
+
+func (g *generator) item(depth int, scope []Column) Column {
+	c := pick(g, scope...)
+	switch {
+	case g.chance(55):
+		return c
+	case g.chance(4) && c.Kind != Other:
+		return Column{fmt.Sprintf("%s OVER (ORDER BY %s)", pick(g, "rank()", "count(*)"), c.SQL), Integer}
+	}
+	kind := Kind(g.IntN(int(Other)))
+	return Column{g.expr(2, depth, kind, scope), kind}
+}
+
+// from returns a FROM clause, its columns and the aliases of its items.
+func (g *generator) from(depth int, outer []Column) (sql string, columns []Column, aliases []string) {
+	sql, columns, alias := g.relation(depth, nil)
+	aliases = []string{alias}
+	for g.relations < 6 && g.chance(60-15*len(aliases)+15*depth-len(outer)) {
+		kind := pick(g, "JOIN", "JOIN", "JOIN", "LEFT JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN")
+		var lateral []Column
+		if (kind == "JOIN" || kind == "LEFT JOIN") && g.chance(6) {
+			lateral = columns
+		}
+		right, added, alias := g.relation(depth, lateral)
+		on := g.equality(columns, added)
+		if kind != "FULL JOIN" && g.chance(30) {
+			on = g.link(columns, added)
+		}
+		columns, aliases = slices.Concat(columns, added), append(aliases, alias)
+		for g.chance(25) {
+			on += " AND " + g.condition(0, columns)
+		}
+		sql += " " + kind + " " + right + " ON " + on
+	}
+	return sql, columns, aliases
+}
+
+func (g *generator) relation(depth int, lateral []Column) (sql string, columns []Column, alias string) {
+	if depth > 0 && (lateral != nil || g.chance(22)) {
+		sql, columns = g.query(depth-1, lateral)
+		if g.chance(12) {
+			sql = g.ordered(sql, columns)
+		}
+		if sql = "(" + sql + ")"; lateral != nil {
+			sql = "LATERAL " + sql
+		}
+	} else {
+		table := pick(g, g.tables...)
+		for table.Large && (g.large || g.relations > 2) {
+			table = pick(g, g.tables...)
+		}
+		if g.relations++; table.Large {
+			g.large, g.relations = true, g.relations+3
+		}
+		sql, columns = table.Name, table.Columns
+	}
+	alias, columns = g.alias(), slices.Clone(columns)
+	for i := range columns {
+		columns[i].SQL = alias + "." + columns[i].SQL
+	}
+	return sql + " " + alias, columns, alias
+}
+
+// pair returns a value of each side that can be compared.
+func (g *generator) pair(left, right []Column) (a, b string) {
+	for range 20 {
+		l, r := pick(g, left...), pick(g, right...)
+		numbers := l.Kind <= Numeric && r.Kind <= Numeric
+		times := l.Kind >= Date && l.Kind <= Timestamp && r.Kind >= Date && r.Kind <= Timestamp
+		if l.Kind != Other && (l.Kind == r.Kind || (numbers || times) && g.chance(30)) {
+			return l.SQL, r.SQL
+		}
+	}
+	return "(" + pick(g, left...).SQL + " IS NULL)", "(" + pick(g, right...).SQL + " IS NULL)"
+}
+
+func (g *generator) equality(left, right []Column) string {
+	a, b := g.pair(left, right)
+	return a + " = " + b
+}
+
+// link returns any condition between two sides.
+func (g *generator) link(left, right []Column) string {
+	a, b := g.pair(left, right)
+	switch g.IntN(12) {
+	case 0:
+		return a + " IS NOT DISTINCT FROM " + b
+	case 1:
+		return fmt.Sprintf("(%s = %s OR %s IS NULL AND %s IS NULL)", a, b, a, b)
+	case 2:
+		return a + pick(g, " < ", " >= ", " <> ") + b
+	case 3, 4:
+		return a + " = " + b + " AND " + g.link(left, right)
+	}
+	return a + " = " + b
+}
