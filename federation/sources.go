@@ -4,7 +4,9 @@ import (
 	"fmt"
 
 	"starcast/federation/catalog"
+	"starcast/federation/source"
 	"starcast/federation/source/files"
+	"starcast/federation/source/mysql"
 	"starcast/federation/source/postgres"
 	"starcast/internal/config"
 )
@@ -20,17 +22,22 @@ func Sources(cfg *config.Config) ([]*catalog.Source, error) {
 			continue
 		}
 		s := &catalog.Source{Name: configured.Name, Options: configured.Tables, SQL: configured.Kind == config.Postgres}
-		if configured.Kind != config.Postgres {
-			return nil, fmt.Errorf("source %q: %s sources are not supported", configured.Name, configured.Kind)
-		}
 		for i, shard := range configured.Shards {
 			name := configured.Name
 			if len(configured.Shards) > 1 {
 				name = fmt.Sprintf("%s/%d", name, i+1)
 			}
-			upstream := postgres.New(name, shard.URL, postgres.Options{
-				Schema: configured.Schema, Replicas: shard.Replicas, MaxConnections: configured.PoolSize, Pools: pools,
-			})
+			var upstream source.Shard
+			switch {
+			case s.SQL:
+				upstream = postgres.New(name, shard.URL, postgres.Options{
+					Schema: configured.Schema, Replicas: shard.Replicas, MaxConnections: configured.PoolSize, Pools: pools,
+				})
+			case len(shard.Replicas) > 0:
+				return nil, fmt.Errorf("source %q: only PostgreSQL shards can have replicas", configured.Name)
+			default:
+				upstream = mysql.New(name, shard.URL, mysql.Options{MaxConnections: configured.PoolSize})
+			}
 			s.Shards = append(s.Shards, &catalog.Shard{Shard: upstream, Name: name, Peer: shard.Peer, Address: config.Redact(shard.URL)})
 		}
 		sources = append(sources, s)
