@@ -3,15 +3,41 @@
 MODULES := . bench
 TESTFLAGS ?=
 BENCHFLAGS ?=
+PREFIX ?= /usr/local
+DESTDIR ?=
+NFPM := github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 # PostgreSQL never runs as root, so it must be where any user can read it.
 PG18 ?= /var/tmp/starcast-postgresql-18-$(shell id -u)
 
 export PATH := $(CURDIR)/bin:$(PATH):/usr/sbin
 
-.PHONY: build demo test test-pg18 vet lint bench bench-engines
+.PHONY: build install uninstall deb demo test test-pg18 vet lint bench bench-engines
 
 build:
 	go build -o starcast ./cmd/proxy
+
+root = $(DESTDIR)$(PREFIX)
+# Each is a shell, and the file under share in which it looks for completions.
+completions := bash:bash-completion/completions/starcast zsh:zsh/site-functions/_starcast fish:fish/vendor_completions.d/starcast.fish
+
+install: build
+	umask 022 && mkdir -p '$(root)/bin' '$(root)/share/doc/starcast'
+	install -m 755 starcast '$(root)/bin'
+	install -m 644 packaging/starcast.yaml $(wildcard README.md docs/*.*) '$(root)/share/doc/starcast'
+	umask 022 && for pair in $(completions); do \
+		file='$(root)/share'/$${pair#*:}; mkdir -p "$${file%/*}" && ./starcast completion $${pair%:*} >"$$file" || exit; \
+	done
+
+uninstall:
+	rm -rf '$(root)/bin/starcast' '$(root)/share/doc/starcast'
+	for pair in $(completions); do rm -f '$(root)/share'/$${pair#*:}; done
+
+# Leaves dist/starcast_VERSION_ARCH.deb.
+deb:
+	rm -rf dist/root
+	$(MAKE) install DESTDIR=dist/root PREFIX=/usr
+	VERSION=$$(./starcast version | cut -d ' ' -f 2) GOARCH=$$(go env GOARCH) \
+		go run $(NFPM) package --config packaging/nfpm.yaml --packager deb --target dist
 
 demo: build
 	@scripts/install run

@@ -48,12 +48,14 @@ async function refresh() {
   return behind || "live" in page.body.dataset;
 }
 
-for (let live = "live" in document.body.dataset; live; toggle.hidden = !live) {
+let live = "live" in document.body.dataset;
+while (live) {
   toggle.hidden = false;
   await new Promise((resume) => setTimeout(resume, interval));
   if (!document.hidden && toggle.control.checked) {
     try {
       live = await refresh();
+      toggle.hidden = !live;
       status.textContent = "";
     } catch {
       status.textContent = "The peer does not answer.";
