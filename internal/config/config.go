@@ -113,6 +113,7 @@ type File struct {
 	Header    *bool
 	SkipRows  int      // lines to pass over before the header
 	Null      []string // spellings of NULL besides an empty field
+	TotalRow  string   // skip or keep: what to do with a last row that looks like a total
 
 	// Nanoseconds is "round" to let Parquet's times lose what is finer than a
 	// microsecond, which is otherwise an error.

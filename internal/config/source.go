@@ -253,6 +253,7 @@ func (r *reader) fileTable(name string, n *yaml.Node) File {
 		"header":      value(r, &f.Header, optionalBool),
 		"skip_rows":   value(r, &f.SkipRows, atLeast(parseInt, "0")),
 		"null":        list(r, &f.Null, anyText),
+		"total_row":   value(r, &f.TotalRow, oneOf("skip", "keep")),
 		"nanoseconds": value(r, &f.Nanoseconds, oneOf("refuse", "round")),
 		"columns": func(n *yaml.Node) {
 			r.entries(n, func(key, n *yaml.Node) { f.Columns = append(f.Columns, Column{key.Value, r.text(n)}) })

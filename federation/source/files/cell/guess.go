@@ -5,7 +5,9 @@ package cell
 
 import (
 	"cmp"
+	"fmt"
 	"math/bits"
+	"path"
 	"strconv"
 	"strings"
 
@@ -40,6 +42,7 @@ type trait uint8
 const (
 	filled trait = 1 << iota
 	hasComma
+	unbracketed // so that a column of (1) and (2) is not taken for amounts
 	timed
 	zoned
 	unzoned
@@ -66,6 +69,8 @@ type Guess struct {
 	// doubt is the first value that two readings take differently.
 	doubt   string
 	doubtAt Place
+	// odd tells of the value that made text of a column that had a type until then.
+	odd string
 }
 
 // isMissing reports whether text stands for NULL in a column that is not text.
@@ -97,7 +102,10 @@ func (g *Guess) Observe(text string, at Place) {
 		g.doubt, g.doubtAt = strings.Clone(text), at
 	}
 	g.ruledOut |= readings &^ fits
-	g.traits |= filled
+	if g.ruledOut == readings && g.traits&filled != 0 {
+		g.odd = fmt.Sprintf("Text, because line %d of %s has %.40q.", at.Line, path.Base(at.File), text)
+	}
+	g.traits |= filled | when(isDigit(text[len(text)-1]) || fits&decimals == 0, unbracketed)
 }
 
 func (g *Guess) asNumber(text string) (fits reading, differ bool) {
@@ -108,9 +116,9 @@ func (g *Guess) asNumber(text string) (fits reading, differ bool) {
 	switch {
 	case point.code:
 		return 0, false
-	case ok && point.plain:
+	case ok && point.whole:
 		if point.long {
-			if _, err := strconv.ParseInt(text, 10, 64); err != nil {
+			if _, err := strconv.ParseInt(canonical(text, '.'), 10, 64); err != nil {
 				return decimals, false
 			}
 		}
@@ -158,7 +166,7 @@ func when(condition bool, t trait) trait {
 // Merge takes in what another part of the column has shown.
 func (g *Guess) Merge(other Guess) {
 	g.ruledOut, g.traits = g.ruledOut|other.ruledOut, g.traits|other.traits
-	if g.doubt == "" {
+	if g.odd = cmp.Or(g.odd, other.odd); g.doubt == "" {
 		g.doubt, g.doubtAt = other.doubt, other.doubtAt
 	}
 }
@@ -192,7 +200,7 @@ func Decide(names []string, guesses []Guess, options config.File, semicolons boo
 		var left reading
 		if p.Type.OID == 0 {
 			left = g.allowed(options, shown, semicolons)
-			p.Type = g.sqlType(left)
+			p.Type, p.Comment = g.sqlType(left), g.odd
 		} else {
 			left = readings &^ g.ruledOut
 		}
@@ -227,7 +235,7 @@ func (g *Guess) allowed(options config.File, shown reading, semicolons bool) rea
 
 func (g *Guess) sqlType(left reading) sqltype.Type {
 	switch {
-	case g.traits&filled == 0:
+	case g.traits&unbracketed == 0:
 	case left&boolean != 0:
 		return sqltype.Bool
 	case left&integer != 0:

@@ -12,8 +12,8 @@ type number struct {
 	scale  int
 	// long marks a number with an exponent or more than 18 digits.
 	long bool
-	// plain has only a sign and digits.
-	plain bool
+	// whole has no fraction, and neither a point nor a comma.
+	whole bool
 	// code is likelier an identifier than a quantity: 007, or +4930123456.
 	code bool
 }
@@ -32,6 +32,7 @@ func separator(text string, mark byte) int {
 // scanNumber reads a number whose decimal mark is mark. Thousands may be set off
 // in any customary way.
 func scanNumber(text string, mark byte) (n number, ok bool) {
+	text = withLeadingSign(text)
 	rest, negative := cutSign(text)
 	count := 0
 	run := func() int {
@@ -44,10 +45,10 @@ func scanNumber(text string, mark byte) (n number, ok bool) {
 	}
 	zero := strings.HasPrefix(rest, "0")
 	whole := run()
-	n.plain = rest == ""
-	n.code = zero && whole > 1 || n.plain && whole > 6 && text[0] == '+'
-	if size := 0; !n.plain {
-		size = separator(rest, mark)
+	plain := rest == ""
+	n.code = zero && whole > 1 || plain && whole > 6 && text[0] == '+'
+	if !plain {
+		size := separator(rest, mark)
 		for between := rest[:size]; size > 0 && strings.HasPrefix(rest, between); {
 			if rest = rest[size:]; zero || whole == 0 || whole > 3 || run() != 3 {
 				return n, false
@@ -60,6 +61,7 @@ func scanNumber(text string, mark byte) (n number, ok bool) {
 			return n, false
 		}
 	}
+	n.whole = plain || rest == "" && !strings.ContainsAny(text, ".,")
 	if n.long = count > 18; negative {
 		n.digits = -n.digits
 	}
@@ -69,6 +71,20 @@ func scanNumber(text string, mark byte) (n number, ok bool) {
 		return n, count > 0 && exponent != "" && len(exponent) <= 3 && strings.Trim(exponent, "0123456789") == ""
 	}
 	return n, count > 0 && rest == ""
+}
+
+// withLeadingSign respells the negative amounts of accounts: (1.50) and 1.50-.
+func withLeadingSign(text string) string {
+	if text == "" || isDigit(text[len(text)-1]) {
+		return text
+	}
+	if amount, ok := strings.CutSuffix(text, "-"); ok {
+		return "-" + amount
+	}
+	if amount, ok := strings.CutSuffix(text, ")"); ok && text[0] == '(' {
+		return "-" + amount[1:]
+	}
+	return text
 }
 
 func cutSign(text string) (rest string, negative bool) {
@@ -95,7 +111,7 @@ func canonical(text string, mark byte) string {
 			return c
 		}
 		return -1
-	}, text)
+	}, withLeadingSign(text))
 }
 
 // isSpecial reports whether text is NaN or an infinity.

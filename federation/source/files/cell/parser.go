@@ -18,8 +18,10 @@ import (
 
 // Parser reads the values of a column.
 type Parser struct {
-	Type   sqltype.Type
-	column string
+	Type sqltype.Type
+	// Comment says why the column is text, if that may come as a surprise.
+	Comment string
+	column  string
 	// declared is the type as the configuration spells it, if it does.
 	declared string
 	mark     byte

@@ -96,7 +96,7 @@ func regularity(rows []row) (fields, count int) {
 
 // sniff works out the dialect from the start of the text.
 func sniff(head []byte, name string, options config.File) (d dialect, err error) {
-	if d.returns = !bytes.Contains(head, []byte{'\n'}); d.returns {
+	if d.returns = endsLinesInReturns(head); d.returns {
 		head = bytes.ReplaceAll(head, []byte{'\r'}, []byte{'\n'})
 	}
 	if len(head) == headSize {
@@ -125,6 +125,18 @@ func sniff(head []byte, name string, options config.File) (d dialect, err error)
 	return d, nil
 }
 
+// endsLinesInReturns reports whether no line feed is outside quotes.
+func endsLinesInReturns(head []byte) bool {
+	quoted, returns := false, false
+	for _, c := range head {
+		if quoted = quoted != (c == '"'); c == '\n' && !quoted {
+			return false
+		}
+		returns = returns || c == '\r' && !quoted
+	}
+	return returns
+}
+
 func chooseDelimiter(head []byte, name, format string) (rune, error) {
 	if format == "tsv" {
 		return '\t', nil
@@ -148,16 +160,24 @@ func chooseDelimiter(head []byte, name, format string) (rune, error) {
 	return best, nil
 }
 
-// isPadded reports whether a space follows every delimiter of two lines in a row.
+// isPadded reports whether a space follows every delimiter, outside quotes, that
+// something follows.
 func isPadded(head []byte, delimiter rune) bool {
-	mark := []byte(string(delimiter))
-	at := bytes.Index(head, mark)
-	if at < 0 || delimiter == '\t' || delimiter == ' ' {
+	if delimiter == '\t' || delimiter == ' ' {
 		return false
 	}
-	lines := bytes.SplitN(head[at:], []byte{'\n'}, 3)
-	both := bytes.Join(lines[:min(len(lines), 2)], nil)
-	return bytes.Count(both, mark) == bytes.Count(both, append(mark, ' '))
+	quoted, padded := false, false
+	for i, c := range string(head) {
+		quoted = quoted != (c == '"')
+		next := head[min(i+utf8.RuneLen(delimiter), len(head)):]
+		if c != delimiter || quoted || len(next) == 0 || strings.ContainsRune("\r\n"+string(delimiter), rune(next[0])) || next[0] == '"' && padded {
+			continue
+		}
+		if padded = next[0] == ' '; !padded {
+			return false
+		}
+	}
+	return padded
 }
 
 // titleLines returns the number of lines above the header. A title has a single

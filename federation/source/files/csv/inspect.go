@@ -31,7 +31,9 @@ type Survey struct {
 	header  []string
 	names   []string
 	guesses []cell.Guess
-	parts   []tabular.Part
+	// used marks the columns that have a value.
+	used  []bool
+	parts []tabular.Part
 	// starts has an entry for each part, unless the file can only be read whole.
 	starts []start
 }
@@ -86,11 +88,11 @@ func (s *Survey) scan(rows *records, inParts bool) error {
 	if record == nil {
 		return sqlerr.New(sqlerr.BadCopyFileFormat, "file %q is empty", s.name)
 	}
-	if err := rows.checkEncoding(record); err != nil {
+	if err := checkEncoding(record, rows.at); err != nil {
 		return err
 	}
-	s.guesses = make([]cell.Guess, len(record))
-	used, headerAt := make([]bool, len(record)), rows.at
+	s.guesses, s.used = make([]cell.Guess, len(record)), make([]bool, len(record))
+	headerAt := rows.at
 	if s.hasHeader() {
 		for _, field := range record {
 			s.header = append(s.header, strings.TrimSpace(field))
@@ -98,20 +100,51 @@ func (s *Survey) scan(rows *records, inParts bool) error {
 		s.starts[0] = start{rows.offset(), rows.lastLine(record)}
 		record, err = rows.next()
 	}
-	for ; record != nil; record, err = rows.next() {
-		if err := s.observe(rows, record, used); err != nil {
-			return err
+	for err == nil && record != nil {
+		at, end := rows.at, start{rows.offset(), rows.lastLine(record)}
+		if s.options.TotalRow == "keep" || !isTotal(record) {
+			if err = s.add(record, at, end, inParts); err == nil {
+				record, err = rows.next()
+			}
+			continue
 		}
-		part := &s.parts[len(s.parts)-1]
-		part.Rows, part.Bytes = part.Rows+1, rows.offset()-s.starts[len(s.starts)-1].offset
-		if inParts && part.Bytes >= partSize {
-			s.parts, s.starts = append(s.parts, tabular.Part{}), append(s.starts, start{rows.offset(), rows.lastLine(record)})
+		total := slices.Clone(record)
+		switch record, err = rows.next(); {
+		case record != nil:
+			err = s.add(total, at, end, inParts)
+		case err == nil && s.options.TotalRow == "":
+			err = sqlerr.New(sqlerr.BadCopyFileFormat, "%s looks like a total of the rows above it", at).
+				WithHint("Set total_row to skip or keep for the file.")
 		}
 	}
 	if err != nil {
 		return err
 	}
-	return s.nameColumns(used, headerAt)
+	return s.nameColumns(headerAt)
+}
+
+// isTotal reports whether a row is labelled as spreadsheets label a sum.
+func isTotal(record []string) bool {
+	label := record[slices.IndexFunc(record, func(field string) bool { return !isBlank(field) })]
+	label = strings.TrimRight(strings.TrimSpace(label), ":")
+	return len(record) > 1 && slices.ContainsFunc(totalLabels, func(total string) bool {
+		return len(label) == len(total) && strings.EqualFold(label, total)
+	})
+}
+
+var totalLabels = []string{"total", "totals", "grand total", "sum", "summe", "gesamt", "totale", "totaal"}
+
+// add takes in a row, after which the next part would start at end.
+func (s *Survey) add(record []string, at cell.Place, end start, inParts bool) error {
+	if err := s.observe(record, at); err != nil {
+		return err
+	}
+	part := &s.parts[len(s.parts)-1]
+	part.Rows, part.Bytes = part.Rows+1, end.offset-s.starts[len(s.starts)-1].offset
+	if inParts && part.Bytes >= partSize {
+		s.parts, s.starts = append(s.parts, tabular.Part{}), append(s.starts, end)
+	}
+	return nil
 }
 
 // required is the number of fields that a row must have: a header may end in
@@ -124,29 +157,29 @@ func (s *Survey) required() int {
 	return n
 }
 
-func (s *Survey) observe(rows *records, record []string, used []bool) error {
-	if err := rows.checkEncoding(record); err != nil {
+func (s *Survey) observe(record []string, at cell.Place) error {
+	if err := checkEncoding(record, at); err != nil {
 		return err
 	}
 	width := min(max(len(record), s.required()), len(s.guesses))
-	if err := rows.checkWidth(record, width); err != nil {
+	if err := checkWidth(record, width, at); err != nil {
 		return err
 	}
 	if width > 1 && s.options.Header == nil && slices.Equal(record, s.header) {
-		return sqlerr.New(sqlerr.BadCopyFileFormat, "%s repeats the header", rows.at).
+		return sqlerr.New(sqlerr.BadCopyFileFormat, "%s repeats the header", at).
 			WithHint("Remove the line, or set \"header: true\" for the file if it is a row.")
 	}
 	for i, field := range record[:width] {
 		if !s.isNull(field) {
-			used[i] = true
-			s.guesses[i].Observe(field, rows.at)
+			s.used[i] = true
+			s.guesses[i].Observe(field, at)
 		}
 	}
 	return nil
 }
 
 // nameColumns drops the columns at the end that have neither a name nor a value.
-func (s *Survey) nameColumns(used []bool, headerAt cell.Place) error {
+func (s *Survey) nameColumns(headerAt cell.Place) error {
 	if !s.hasHeader() {
 		names := make([]string, len(s.guesses))
 		for i, column := range s.options.Columns[:min(len(names), len(s.options.Columns))] {
@@ -156,7 +189,7 @@ func (s *Survey) nameColumns(used []bool, headerAt cell.Place) error {
 		return nil
 	}
 	width := len(s.header)
-	for s.header[width-1] == "" && !used[width-1] {
+	for s.header[width-1] == "" && !s.used[width-1] {
 		width--
 	}
 	s.names, s.guesses = tabular.Names(s.header[:width]), s.guesses[:width]
@@ -166,7 +199,7 @@ func (s *Survey) nameColumns(used []bool, headerAt cell.Place) error {
 		case s.guesses[i].Fits(name):
 			return sqlerr.New(sqlerr.BadCopyFileFormat, "%s may be a header or a row: %q looks like the values below it", headerAt, name).
 				WithHint("Set header to true or false for the file.")
-		case name == "" && i > 0 && used[i]:
+		case name == "" && i > 0 && s.used[i]:
 			return sqlerr.New(sqlerr.BadCopyFileFormat, "%s has no name for column %d", headerAt, i+1).
 				WithHint("Set skip_rows for the file if the header is further down, or else set header to true or false.")
 		}

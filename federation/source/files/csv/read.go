@@ -34,7 +34,7 @@ func Combine(surveys []*Survey) (*tabular.Table, error) {
 	}
 	table := &tabular.Table{}
 	for i, name := range first.names {
-		table.Columns = append(table.Columns, source.Column{Name: name, Type: parsers[i].Type})
+		table.Columns = append(table.Columns, source.Column{Name: name, Type: parsers[i].Type, Comment: parsers[i].Comment})
 	}
 	for _, f := range files {
 		f.parsers, table.Files = parsers, append(table.Files, f)

@@ -84,10 +84,10 @@ func (r *records) next() ([]string, error) {
 	}
 }
 
-func (r *records) checkEncoding(record []string) error {
+func checkEncoding(record []string, at cell.Place) error {
 	for _, field := range record {
 		if !utf8.ValidString(field) || strings.IndexByte(field, 0) >= 0 {
-			return sqlerr.New(sqlerr.CharacterNotInRepertoire, "%s is not text in UTF-8", r.at).
+			return sqlerr.New(sqlerr.CharacterNotInRepertoire, "%s is not text in UTF-8, or has a zero byte", at).
 				WithHint("Set encoding for the file, such as windows-1252 for Excel in western languages, or save it as UTF-8.")
 		}
 	}
@@ -95,9 +95,9 @@ func (r *records) checkEncoding(record []string) error {
 }
 
 // checkWidth lets a row have more fields than the table if they are empty.
-func (r *records) checkWidth(record []string, width int) error {
+func checkWidth(record []string, width int, at cell.Place) error {
 	if len(record) < width || slices.ContainsFunc(record[width:], func(field string) bool { return !isBlank(field) }) {
-		return sqlerr.New(sqlerr.BadCopyFileFormat, "%s has %d fields, but the table has %d columns", r.at, len(record), width).
+		return sqlerr.New(sqlerr.BadCopyFileFormat, "%s has %d fields, but the table has %d columns", at, len(record), width).
 			WithHint("Correct the line, or set delimiter or skip_rows for the file.")
 	}
 	return nil
