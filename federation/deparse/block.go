@@ -34,9 +34,11 @@ type block struct {
 	joined  bool
 	where   []fragment
 	groupBy string
-	having  []fragment
-	order   []orderItem
-	limit   string
+	// totals are the aggregate calls of a grouping with no keys.
+	totals []string
+	having []fragment
+	order  []orderItem
+	limit  string
 	// volatile says that where must be evaluated for the rows of from alone.
 	volatile bool
 	// setOperation, if set, is all that from selects from.
@@ -69,7 +71,10 @@ func (b *block) sql(list []string) string {
 	clause(" ", strings.Join(list, ", "))
 	clause(" FROM ", b.from)
 	clause(" WHERE ", connect(b.where, " AND "))
-	clause(" GROUP BY ", b.groupBy)
+	// GROUP BY () keeps PostgreSQL from aggregating in parallel, and a call says as much.
+	if !slices.ContainsFunc(list, func(item string) bool { return slices.Contains(b.totals, item) }) {
+		clause(" GROUP BY ", b.groupBy)
+	}
 	clause(" HAVING ", connect(b.having, " AND "))
 	clause(" ORDER BY ", orderList(b.order))
 	s.WriteString(b.limit)

@@ -24,6 +24,9 @@ func (w *writer) aggregate(n *logical.Aggregate) *block {
 	}
 	for i := range n.Calls {
 		columns[n.Calls[i].Output.ID] = w.aggregateCall(&n.Calls[i])
+		if len(keys) == 0 && n.Sets == nil {
+			b.totals = append(b.totals, columns[n.Calls[i].Output.ID].sql)
+		}
 	}
 	for _, g := range n.Groupings {
 		columns[g.Output.ID] = fragment{sql: "GROUPING(" + commaList(pick(keys, g.Keys)) + ")"}

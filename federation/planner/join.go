@@ -65,11 +65,15 @@ func (p *planner) newJoin(n *logical.Join, left, right *flow) *join {
 	nested := !n.NullAware && max(p.strategy(left), p.strategy(right)) == logical.NestedLoop
 	var residual []*expr.Expr
 	for _, c := range n.On {
-		if key, ok := keyOf(c, expr.SetOf(left.columns...), expr.SetOf(right.columns...)); n.NullAware {
+		if n.NullAware {
 			j.spec.Keys = []joinexec.Key{{Probe: c.Args[0], Build: c.Args[1]}}
-		} else if ok && !nested {
-			j.spec.Keys = append(j.spec.Keys, key)
-		} else {
+			continue
+		}
+		key, ok := keyOf(c, expr.SetOf(left.columns...), expr.SetOf(right.columns...))
+		if ok = ok && !nested; ok {
+			j.spec.Keys = append(j.spec.Keys, key.Key)
+		}
+		if !ok || key.coarse {
 			residual = append(residual, c)
 		}
 	}
@@ -98,8 +102,14 @@ func (j *join) swap() {
 	j.spec.Track = true
 }
 
+// joinKey is a key, which if coarse is equal for more pairs than its condition is true of.
+type joinKey struct {
+	joinexec.Key
+	coarse bool
+}
+
 // keyOf returns c as a key, if it equates a value of each side.
-func keyOf(c *expr.Expr, left, right expr.ColumnSet) (key joinexec.Key, ok bool) {
+func keyOf(c *expr.Expr, left, right expr.ColumnSet) (key joinKey, ok bool) {
 	if key.NullSafe = c.Op == expr.OpNot && c.Args[0].Op == expr.OpDistinct; key.NullSafe {
 		c = c.Args[0]
 	} else if !c.IsEquality() {
@@ -109,21 +119,23 @@ func keyOf(c *expr.Expr, left, right expr.ColumnSet) (key joinexec.Key, ok bool)
 		b := c.Args[1-i]
 		if reads := expr.Reads(a); reads.Len() > 0 && reads.Within(left) && expr.Reads(b).Len() > 0 && expr.Reads(b).Within(right) {
 			key.Probe, key.Build = unify(a, b.Type), unify(b, a.Type)
+			key.coarse = key.Probe.Type.OID == sqltype.DateOID && a.Type.OID != b.Type.OID
 			return key, !c.Collated && logical.SameFamily(key.Probe, key.Build) && eval.Hashable(key.Probe.Type) && eval.Hashable(key.Build.Type)
 		}
 	}
 	return key, false
 }
 
-// unify casts e to other where an operator compares the two types that way.
+// unify casts e to the type in which it is hashed beside a value of type other.
+// Dates and timestamps meet as dates, since not every date is a timestamp.
 func unify(e *expr.Expr, other sqltype.Type) *expr.Expr {
-	wider := map[uint32][]uint32{
+	targets := map[uint32][]uint32{
 		sqltype.Float4OID:    {sqltype.Float8OID},
 		sqltype.NameOID:      {sqltype.TextOID},
-		sqltype.DateOID:      {sqltype.TimestampOID, sqltype.TimestamptzOID},
-		sqltype.TimestampOID: {sqltype.TimestamptzOID},
+		sqltype.DateOID:      {sqltype.TimestamptzOID},
+		sqltype.TimestampOID: {sqltype.TimestamptzOID, sqltype.DateOID},
 	}
-	if slices.Contains(wider[e.Type.OID], other.OID) {
+	if slices.Contains(targets[e.Type.OID], other.OID) {
 		return expr.Cast(e, sqltype.Of(other.OID))
 	}
 	return e

@@ -16,6 +16,13 @@ func (p *planner) joinRemotely(n *logical.Join, left, right *flow) bool {
 		l.tables[0].Table.Source != r.tables[0].Table.Source || !p.ships(l, n.On...) {
 		return false
 	}
+	// PostgreSQL runs a full join only if it can hash or merge it.
+	if n.Kind == logical.Full && !slices.ContainsFunc(n.On, func(c *expr.Expr) bool {
+		key, ok := keyOf(c, expr.SetOf(left.columns...), expr.SetOf(right.columns...))
+		return ok && !key.NullSafe && logical.SameFamily(c.Args[0], c.Args[1])
+	}) {
+		return false
+	}
 	// A replicated side is read again on each shard, where a LIMIT could pick
 	// other rows.
 	switch {

@@ -37,7 +37,7 @@ var forms = map[Kind][]string{
 	Float: {"(-{f})", "abs({f})", "{i}::float8", "date_part('month', {s})", "floor({f})"},
 	Text: {
 		"({t} || {t})", "upper({t})", "lower({t})", "substr({t}, 2, 2)", "left({t}, 1)", "{i}::text", "{n}::text", "trim({t})",
-		"replace({t}, 'a', 'bb')", "concat({t}, {i})", "initcap({t})", "{d}::text", "md5({t})", "{t}::varchar(2)", "{z}::text",
+		"replace({t}, 'a', 'bb')", "concat({t}, {i})", "initcap({t})", "{d}::text", "md5({t})", "{t}::varchar(2)::text", "{z}::text",
 	},
 	Bool:        {"({t} LIKE '%a%')", "({t} NOT LIKE 'a_')", "({t} ILIKE '%E%')", "({t} ~ '^[a-m]')", "(NOT {b})", "({b} IS NOT TRUE)"},
 	Date:        {"{s}::date", "{z}::date"},

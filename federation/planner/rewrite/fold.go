@@ -19,8 +19,14 @@ func Placeholder(text string, t sqltype.Type) *expr.Expr {
 // no rows by empty ones.
 func (r *rewriter) fold(root logical.Node) logical.Node {
 	return r.q.Transform(root, func(n logical.Node) logical.Node {
+		join, _ := n.(*logical.Join)
 		for _, e := range n.Exprs() {
-			*e = r.simplify(*e)
+			if join != nil && join.NullAware {
+				// Its condition must remain an equality.
+				*e = (*e).MapArgs(r.simplify)
+			} else {
+				*e = r.simplify(*e)
+			}
 		}
 		return r.dropEmpty(n)
 	})
