@@ -4,9 +4,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 )
+
+// estimateLine varies with the upstreams' statistics, which come from random samples.
+var estimateLine = regexp.MustCompile(`(?m)^ *Estimated Size: .*\n`)
 
 // TestPlans compares the plans on three peers with those in testdata/plans.
 // After a change to the planner, run it with -update and read the difference.
@@ -23,7 +27,7 @@ func TestPlans(t *testing.T) {
 				if err != nil {
 					t.Errorf("%s: %v", c.Name, err)
 				}
-				plans = append(plans, fmt.Sprintf("-- name: %s\n%s", c.Name, plan))
+				plans = append(plans, fmt.Sprintf("-- name: %s\n%s", c.Name, estimateLine.ReplaceAllString(plan, "")))
 			}
 			file := filepath.Join("plans", s.name+".txt")
 			if *update && !t.Failed() {
