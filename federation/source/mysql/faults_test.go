@@ -34,7 +34,7 @@ func scanInBackground(ctx context.Context, snap source.Snapshot, t *source.Table
 }
 
 func TestStoppingKillsTheQueryAndKeepsTheSnapshot(t *testing.T) {
-	u := newUpstream(t, twoTables+slowView+"CREATE TABLE k AS SELECT n FROM "+numbers(3)+"; CREATE VIEW endless AS SELECT x.n FROM k x, k y, k z, k w")
+	u := newUpstream(t, twoTables+slowView+"CREATE TABLE k AS SELECT n FROM "+numbers(3)+"; CREATE VIEW endless AS SELECT x.n FROM k x, k y, k z")
 	u = u.through(u.url(), Options{MaxConnections: 1})
 	a, slow, endless := u.table("a"), u.table("slow"), u.table("endless")
 	snap := u.open(a, slow, endless)
