@@ -15,8 +15,9 @@ import (
 const cancelPatience = 10 * time.Second
 
 // race returns a suite's run function, which times each engine in turn. The
-// queries have other constants for each seed.
-func race(queries func(seed int) ([]dataset.Query, error)) func(context.Context, *bed, *suiteResult) error {
+// queries have other constants for each seed. A suite that brings its own
+// engines ignores those of the flags.
+func race(queries func(seed int) ([]dataset.Query, error), own ...engine) func(context.Context, *bed, *suiteResult) error {
 	return func(ctx context.Context, b *bed, result *suiteResult) error {
 		// The first round warms up.
 		rounds := make([][]dataset.Query, 1+b.Runs)
@@ -30,7 +31,11 @@ func race(queries func(seed int) ([]dataset.Query, error)) func(context.Context,
 		if len(rounds[0]) == 0 {
 			return fmt.Errorf("no query matches %q", b.queries)
 		}
-		for _, e := range b.engines {
+		engines := b.engines
+		if own != nil {
+			engines = own
+		}
+		for _, e := range engines {
 			progress("Timing %s on %s.", e, result.Suite)
 			l := &lane{bed: b, engine: e, rounds: rounds}
 			timings, err := l.run(ctx)

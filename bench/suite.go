@@ -42,10 +42,10 @@ var suites = func() (all []suite) {
 		suffix := "-" + string(keys)
 		if keys == ssb.Dense {
 			suffix = ""
-			all = append(all, suite{"latency", d, measureLatency}, suite{"export", d, measureExport})
+			all = append(all, suite{"latency", d, measureLatency}, suite{"export", d, measureExport}, suite{"ssb-mysql", d, race(ssbQueries, mysqlEngines...)})
 		}
 		all = append(all,
-			suite{"ssb" + suffix, d, race(func(seed int) ([]dataset.Query, error) { return ssb.Varied(int64(seed)), nil })},
+			suite{"ssb" + suffix, d, race(ssbQueries)},
 			suite{"star" + suffix, d, race(func(seed int) ([]dataset.Query, error) {
 				return vary(dataset.MustParseQueries(starQueries), seed), nil
 			})})
@@ -56,6 +56,8 @@ var suites = func() (all []suite) {
 		suite{"tpch", d, race(func(seed int) ([]dataset.Query, error) { return vary(tpch.Queries(), seed), nil })},
 		suite{"bi", d, race(biQueries)})
 }()
+
+func ssbQueries(seed int) ([]dataset.Query, error) { return ssb.Varied(int64(seed)), nil }
 
 func biQueries(seed int) ([]dataset.Query, error) {
 	text, err := os.ReadFile("integration/testdata/bi.sql")
