@@ -92,6 +92,9 @@ func keepFixed(old, next *config.Config) (keys []string) {
 	if next.Settings.BroadcastLimit == config.DefaultSettings(next.MemoryLimit).BroadcastLimit {
 		next.Settings.BroadcastLimit = config.DefaultSettings(old.MemoryLimit).BroadcastLimit
 	}
+	if next.TLS.Cert == "" {
+		keep(&keys, "tls", old.TLS, &next.TLS)
+	}
 	keep(&keys, "listen", old.Listen, &next.Listen)
 	keep(&keys, "http", old.HTTP, &next.HTTP)
 	keep(&keys, "memory_limit", old.MemoryLimit, &next.MemoryLimit)

@@ -4,21 +4,22 @@ import (
 	"cmp"
 	"slices"
 
+	"starcast/broadcaster"
 	"starcast/cluster"
 	"starcast/federation/cache"
 	"starcast/federation/coordinator"
 )
 
-// recentShown is how many finished statements the first page lists, unless asked for all.
-const recentShown = 12
+// shown is how many finished statements and broadcasts are listed, unless all are asked for.
+const shown = 12
 
 // overviewPage is an Overview in the order in which it is read.
 type overviewPage struct {
 	*Overview
 	Cards           []peerCard
 	Running, Recent []OnPeer[coordinator.Query]
-	// Older counts the finished statements that Recent leaves out.
-	Older int
+	// Older counts the finished statements that are left out, and Smaller the broadcasts.
+	Older, Smaller int
 	// Split says that the peers' sources or views differ.
 	Split bool
 }
@@ -56,7 +57,7 @@ func arrange(o *Overview, self string, all bool) overviewPage {
 		switch {
 		case q.Row.Ended.IsZero():
 			p.Running = append(p.Running, q)
-		case all || len(p.Recent) < recentShown:
+		case all || len(p.Recent) < shown:
 			p.Recent = append(p.Recent, q)
 		default:
 			p.Older++
@@ -65,16 +66,22 @@ func arrange(o *Overview, self string, all bool) overviewPage {
 	slices.SortFunc(o.Cached, func(a, b OnPeer[cache.Status]) int {
 		return cmp.Or(cmp.Compare(a.Row.Table, b.Row.Table), cmp.Compare(a.Row.Shard, b.Row.Shard), cmp.Compare(a.Peer, b.Peer))
 	})
+	slices.SortStableFunc(o.Broadcasts, func(a, b OnPeer[broadcaster.Info]) int {
+		return cmp.Or(cmp.Compare(b.Row.Bytes, a.Row.Bytes), cmp.Compare(a.Row.Version, b.Row.Version))
+	})
+	if !all && len(o.Broadcasts) > shown {
+		p.Smaller, o.Broadcasts = len(o.Broadcasts)-shown, o.Broadcasts[:shown]
+	}
 	return p
 }
 
-// Working returns the bytes that running statements hold.
-func (l Load) Working() int64 { return max(l.Used-l.Cached-l.Broadcast, 0) }
+// Other returns the rest of the bytes in use, which running statements hold for the most part.
+func (l Load) Other() int64 { return max(l.Used-l.Cached-l.Broadcast, 0) }
 
 func (l Load) bars() []bar {
 	bars := []bar{{Kind: "cached"}, {Kind: "broadcast"}, {Kind: "scan"}}
 	left := 0.0
-	for i, bytes := range []int64{l.Cached, l.Broadcast, l.Working()} {
+	for i, bytes := range []int64{l.Cached, l.Broadcast, l.Other()} {
 		bars[i].Left, bars[i].Width = left, 100*float64(bytes)/float64(l.Limit)
 		left += bars[i].Width
 	}

@@ -27,6 +27,9 @@ type Query struct {
 	Began, Ended time.Time
 	Rows         int64
 	Err          *sqlerr.Error
+	// HandedOver says that the companion finishes the result. The statement then
+	// ends here with the peers' share of it, and Rows stays 0.
+	HandedOver bool
 	// Progress is the share of the plan's stages that have reported, from 0 to 1.
 	Progress float64
 	Reading
@@ -77,7 +80,7 @@ func (c *Coordinator) begin(request *Request) *query {
 func (x *execution) showPlan() {
 	x.queries.mu.Lock()
 	defer x.queries.mu.Unlock()
-	x.query.attempt = x
+	x.query.attempt, x.query.HandedOver = x, x.plan.Finish != nil
 }
 
 // end records how a statement ended, the first time that it is called.

@@ -103,7 +103,11 @@ func (c *Coordinator) encode(id string, r *record) json.RawMessage {
 			c.Log.Error("could not describe a plan", "query", id, "panic", fault)
 		}
 	}()
-	trace, err := json.Marshal(Trace{Plan: explain.Describe(r.plan, &r.profile, false), Spans: r.spans(c.self())})
+	root := explain.Describe(r.plan, &r.profile, false)
+	if r.plan.Finish != nil {
+		root.Actual = nil // its rows were not counted
+	}
+	trace, err := json.Marshal(Trace{Plan: root, Spans: r.spans(c.self())})
 	if err != nil || len(trace) > maxTrace {
 		return nil
 	}

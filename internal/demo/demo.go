@@ -82,6 +82,7 @@ func (d *demo) run(ctx context.Context) error {
 		return nil
 	}
 	d.say(`Try \dt, or run CALL starcast.cache('sales.lineorder') and then the join again.`)
+	d.say("The console is at http://%s, with the same user and password.", peer.HTTP)
 	d.say("Press Ctrl-C to stop.")
 	<-ctx.Done()
 	return nil
