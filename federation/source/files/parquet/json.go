@@ -2,18 +2,13 @@ package parquet
 
 import (
 	"bytes"
-	"cmp"
-	"fmt"
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 
+	"starcast/internal/jsonb"
 	"starcast/internal/sqltype"
 )
-
-// member is where an object's key, without quotes, and its value are in a buffer.
-type member struct{ key, value, end int }
 
 // appendJSON writes the next value of f exactly as jsonb prints it, since clients
 // are sent these bytes.
@@ -25,7 +20,7 @@ func (r *nestedReader) appendJSON(dst []byte, f *field) []byte {
 	addMember := func(key int, value *field) {
 		at := len(dst)
 		dst = r.appendJSON(dst, value)
-		r.members = append(r.members, member{key, at, len(dst)})
+		r.members = append(r.members, jsonb.Member{Key: key, Value: at, End: len(dst)})
 	}
 	switch f.shape {
 	case scalar:
@@ -55,29 +50,9 @@ func (r *nestedReader) appendJSON(dst []byte, f *field) []byte {
 			addMember(key, f.children[0].children[1])
 		})
 	}
-	r.text = appendObject(r.text[:0], dst, r.members[outer:])
+	r.text = jsonb.AppendObject(r.text[:0], dst, r.members[outer:])
 	r.members = r.members[:outer]
 	return append(dst[:start], r.text...)
-}
-
-// appendObject puts shorter keys first, and keeps the last of equal ones.
-func appendObject(dst, src []byte, members []member) []byte {
-	compare := func(a, b member) int {
-		return cmp.Or(cmp.Compare(a.value-a.key, b.value-b.key), bytes.Compare(src[a.key:a.value], src[b.key:b.value]))
-	}
-	slices.SortStableFunc(members, compare)
-	dst = append(dst, '{')
-	for i, m := range members {
-		last := i == len(members)-1
-		if !last && compare(m, members[i+1]) == 0 {
-			continue
-		}
-		dst = append(append(appendString(dst, src[m.key:m.value]), ": "...), src[m.value:m.end]...)
-		if !last {
-			dst = append(dst, ", "...)
-		}
-	}
-	return append(dst, '}')
 }
 
 func (r *nestedReader) appendScalar(dst []byte, c *cursor) []byte {
@@ -98,7 +73,7 @@ func (r *nestedReader) appendScalar(dst []byte, c *cursor) []byte {
 		return strconv.AppendFloat(dst, f, 'f', -1, bits)
 	}
 	r.text = c.appendText(r.text[:0], row)
-	return appendString(dst, r.text)
+	return jsonb.AppendString(dst, r.text)
 }
 
 // appendText spells a value as to_jsonb does in UTC, without quotes.
@@ -120,19 +95,4 @@ func (c *cursor) appendText(dst []byte, row int) []byte {
 		return dst
 	}
 	return c.print(dst, c.values, row)
-}
-
-func appendString(dst, text []byte) []byte {
-	const escaped, letters = "\"\\\b\f\n\r\t", `"\bfnrt`
-	dst = append(dst, '"')
-	for _, c := range text {
-		if c >= ' ' && c != '"' && c != '\\' {
-			dst = append(dst, c)
-		} else if i := strings.IndexByte(escaped, c); i >= 0 {
-			dst = append(dst, '\\', letters[i])
-		} else {
-			dst = fmt.Appendf(dst, `\u%04x`, c)
-		}
-	}
-	return append(dst, '"')
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/file"
 
 	"starcast/internal/codec"
+	"starcast/internal/jsonb"
 	"starcast/internal/sqltype"
 	"starcast/internal/vector"
 )
@@ -75,7 +76,7 @@ type nestedReader struct {
 	cursors []*cursor
 	out     vector.Vector
 	// members and text are scratch space for JSON.
-	members []member
+	members []jsonb.Member
 	text    []byte
 }
 
