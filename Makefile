@@ -1,10 +1,13 @@
 # Each target first installs what it needs and is missing. See scripts/install.
 
 MODULES := . bench
+# Debian's node-pg cannot be installed beside any Node.js but Debian's, so npm provides it.
+CLIENTS := integration/testdata/clients
 TESTFLAGS ?=
 BENCHFLAGS ?=
 PREFIX ?= /usr/local
 DESTDIR ?=
+ZSH_FUNCTIONS ?= site-functions
 NFPM := github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 # PostgreSQL never runs as root, so it must be where any user can read it.
 PG18 ?= /var/tmp/starcast-postgresql-18-$(shell id -u)
@@ -18,12 +21,12 @@ build:
 
 root = $(DESTDIR)$(PREFIX)
 # Each is a shell, and the file under share in which it looks for completions.
-completions := bash:bash-completion/completions/starcast zsh:zsh/site-functions/_starcast fish:fish/vendor_completions.d/starcast.fish
+completions := bash:bash-completion/completions/starcast zsh:zsh/$(ZSH_FUNCTIONS)/_starcast fish:fish/vendor_completions.d/starcast.fish
 
 install: build
 	umask 022 && mkdir -p '$(root)/bin' '$(root)/share/doc/starcast'
 	install -m 755 starcast '$(root)/bin'
-	install -m 644 packaging/starcast.yaml $(wildcard README.md docs/*.*) '$(root)/share/doc/starcast'
+	install -m 644 packaging/starcast.yaml docs/*.* '$(root)/share/doc/starcast'
 	umask 022 && for pair in $(completions); do \
 		file='$(root)/share'/$${pair#*:}; mkdir -p "$${file%/*}" && ./starcast completion $${pair%:*} >"$$file" || exit; \
 	done
@@ -35,7 +38,7 @@ uninstall:
 # Leaves dist/starcast_VERSION_ARCH.deb.
 deb:
 	rm -rf dist/root
-	$(MAKE) install DESTDIR=dist/root PREFIX=/usr
+	$(MAKE) install DESTDIR=dist/root PREFIX=/usr ZSH_FUNCTIONS=vendor-completions
 	VERSION=$$(./starcast version | cut -d ' ' -f 2) GOARCH=$$(go env GOARCH) \
 		go run $(NFPM) package --config packaging/nfpm.yaml --packager deb --target dist
 
@@ -46,6 +49,7 @@ demo: build
 # For example: make test TESTFLAGS='-run TestCases/edge/one'
 test:
 	@scripts/install run test
+	@test -d $(CLIENTS)/node_modules/pg || npm ci --prefix $(CLIENTS) --silent --no-audit --no-fund --ignore-scripts
 	go test -timeout 15m ./... $(TESTFLAGS)
 
 test-pg18:

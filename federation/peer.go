@@ -27,6 +27,7 @@ import (
 	"starcast/federation/console"
 	"starcast/federation/coordinator"
 	"starcast/federation/session"
+	"starcast/federation/session/activity"
 	"starcast/federation/source"
 	"starcast/federation/worker"
 	"starcast/internal/config"
@@ -195,6 +196,7 @@ func (p *Peer) serve(_ context.Context, cfg *config.Config) error {
 	p.server, err = wire.NewServer(wire.Options{
 		Handler: session.NewManager(session.Options{
 			Companion: postgres, Binder: bind.New(postgres.Admin), Coordinator: p.coordinator, Refresh: p.catalogs.catchUp,
+			Activity: activity.New(p.node),
 		}),
 		Database: companion.Database, Users: passwordsOf(cfg), Certificate: certificate,
 		MaxConnections: cfg.MaxConnections, ForwardCancel: p.forwardCancel, Logger: p.log,

@@ -39,5 +39,6 @@ func Rehearse(ctx context.Context, cfg *config.Config, tables *catalog.Catalog) 
 func companionOptions(cfg *config.Config, collation source.Collation, log *slog.Logger) companion.Options {
 	return companion.Options{
 		Users: cfg.Users, Views: cfg.Views, Settings: settingsOf(cfg), Collation: collation, MaxClients: cfg.MaxConnections, Logger: log,
+		Clustered: cfg.Cluster.Enabled,
 	}
 }

@@ -2,13 +2,15 @@ package integration
 
 import (
 	"bytes"
-	"crypto/ed25519"
+	"crypto/ecdsa"
+	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -51,10 +53,10 @@ const reloaded = "msg=reloaded"
 
 // writeCertificate puts a self-signed certificate and its key in one file.
 func writeCertificate(t testing.TB, path, name string, until time.Time) {
-	public, private, err := ed25519.GenerateKey(nil)
+	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	check(t, err)
-	template := &x509.Certificate{Subject: pkix.Name{CommonName: name}, NotAfter: until}
-	certificate, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
+	template := &x509.Certificate{Subject: pkix.Name{CommonName: name}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, NotAfter: until}
+	certificate, err := x509.CreateCertificate(rand.Reader, template, template, private.Public(), private)
 	check(t, err)
 	key, err := x509.MarshalPKCS8PrivateKey(private)
 	check(t, err)

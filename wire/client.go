@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"crypto/rand"
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -53,6 +54,19 @@ func newClient(server *Server, conn net.Conn) *Client {
 	c := &Client{server: server, socket: conn, conn: conn, in: bufio.NewReader(conn)}
 	c.ctx, c.end = context.WithCancelCause(server.alive)
 	return c
+}
+
+// Address returns where the client connects from.
+func (c *Client) Address() net.Addr { return c.socket.RemoteAddr() }
+
+// TLS describes the connection's encryption, or is nil if it has none.
+func (c *Client) TLS() *tls.ConnectionState {
+	conn, encrypted := c.conn.(*tls.Conn)
+	if !encrypted {
+		return nil
+	}
+	state := conn.ConnectionState()
+	return &state
 }
 
 // Terminate ends the connection, and tells the client why.

@@ -47,6 +47,14 @@ type Session struct {
 
 	// now is the transaction's start, in binary format.
 	now []byte
+	// fixed has the values of fixedSettings.
+	fixed [len(fixedSettings)]string
+}
+
+// fixedSettings change what an expression means, and are not carried to where it
+// is computed. So they must have these values.
+var fixedSettings = [...]struct{ name, value string }{
+	{"timezone_abbreviations", "Default"}, {"array_nulls", "on"}, {"quote_all_identifiers", "off"},
 }
 
 // setting is a parameter of the server, and where its value goes.
@@ -56,14 +64,19 @@ type setting struct {
 }
 
 func (s *Session) settings() []setting {
-	return []setting{
+	list := []setting{
 		{"TimeZone", &s.Settings.TimeZone}, {"DateStyle", &s.Settings.DateStyle},
 		{"IntervalStyle", &s.Settings.IntervalStyle}, {"extra_float_digits", &s.Settings.ExtraFloatDigits},
 		{"bytea_output", &s.Settings.ByteaOutput}, {"transaction_isolation", &s.Isolation},
 		{"statement_timeout", &s.StatementTimeout}, {"starcast.broadcast_threshold", &s.BroadcastThreshold},
 		{"starcast.broadcast_limit", &s.BroadcastLimit}, {"starcast.broadcast_timeout", &s.BroadcastTimeout},
 		{"starcast.max_staleness", &s.MaxStaleness}, {"starcast.pushdown", &s.Pushdown},
+		{"lc_monetary", &s.Settings.LCMonetary}, {"lc_numeric", &s.Settings.LCNumeric}, {"lc_time", &s.Settings.LCTime},
 	}
+	for i, fixed := range fixedSettings {
+		list = append(list, setting{fixed.name, &s.fixed[i]})
+	}
+	return list
 }
 
 // switchSQL has two rows. Fetching the first makes the server send the tree of
@@ -75,7 +88,7 @@ var switchSQL = func() string {
 	for _, s := range new(Session).settings() {
 		list = append(list, "pg_catalog.current_setting('"+s.name+"', true)")
 	}
-	for _, s := range [][2]string{{"client_min_messages", "log"}, {"debug_print_rewritten", "on"}, {"debug_pretty_print", "off"}} {
+	for _, s := range [][2]string{{"client_min_messages", "log"}, {"debug_pretty_print", "off"}, {"debug_print_rewritten", "on"}} {
 		list = append(list, "pg_catalog.set_config('"+s[0]+"', pg_catalog.unnest(ARRAY['"+s[1]+
 			"', pg_catalog.current_setting('"+s[0]+"')]), true)")
 	}

@@ -117,6 +117,11 @@ func (b *Binder) Bind(ctx context.Context, conn Conn, s *Statement, params []Par
 	if root.Int("commandType") != selectCommand {
 		unsupported("a statement other than SELECT")
 	}
+	for i, fixed := range fixedSettings {
+		if value := s.Session.fixed[i]; value != fixed.value {
+			unsupported(fixed.name + " = " + value)
+		}
+	}
 	for n := range root.Structures() {
 		x.wholeRows = x.wholeRows || n.Tag() == "VAR" && n.Int("varattno") == 0
 	}

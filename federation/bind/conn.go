@@ -19,15 +19,13 @@ const (
 //
 // This package never sends Sync, so an implicit transaction stays open, or is
 // opened, until the caller sends one. After an error from the server, the
-// server ignores everything before that Sync.
-type Conn struct {
-	*pgconn.PgConn
-	// Relay, if set, is lent the notifications and parameter changes that arrive.
-	Relay func(pgproto3.BackendMessage)
-}
+// server ignores everything before that Sync. Changed parameters are reported
+// only then, so the caller misses none. It is also for the caller to cancel what
+// the server is doing when a context ends.
+type Conn struct{ *pgconn.PgConn }
 
 // exchange sends messages, of which the last is a Close, and lends the replies
-// to receive. If ctx ends, the server is asked to cancel.
+// to receive.
 func (c Conn) exchange(ctx context.Context, receive func(pgproto3.BackendMessage), messages ...pgproto3.FrontendMessage) error {
 	if err := ctx.Err(); err != nil {
 		return err
@@ -43,7 +41,6 @@ func (c Conn) exchange(ctx context.Context, receive func(pgproto3.BackendMessage
 	if err := frontend.Flush(); err != nil {
 		return err
 	}
-	defer context.AfterFunc(ctx, func() { _ = c.CancelRequest(context.WithoutCancel(ctx)) })()
 	for closes > 0 {
 		m, err := frontend.Receive()
 		if err != nil {
@@ -54,10 +51,6 @@ func (c Conn) exchange(ctx context.Context, receive func(pgproto3.BackendMessage
 			closes--
 		case *pgproto3.ErrorResponse:
 			return pgconn.ErrorResponseToPgError(m)
-		case *pgproto3.NotificationResponse, *pgproto3.ParameterStatus:
-			if c.Relay != nil {
-				c.Relay(m)
-			}
 		default:
 			receive(m)
 		}

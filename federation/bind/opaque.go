@@ -128,10 +128,11 @@ func (t *template) fill(sql string, operands []*expr.Expr) {
 }
 
 // printSQL calls pg_get_expr on a tree given as text, through a function that
-// no other session ever sees, under settings that any server reads back.
+// no other session ever sees, under settings that any server reads back. Money
+// is read only under the client's locale.
 const printSQL = `BEGIN;
 SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = iso_8601; SET LOCAL extra_float_digits = 3;
-SET LOCAL search_path = ''; SET LOCAL standard_conforming_strings = on;
+SET LOCAL search_path = ''; SET LOCAL standard_conforming_strings = on; SET LOCAL lc_monetary = %s;
 CREATE FUNCTION pg_temp.print_tree(text, oid) RETURNS text LANGUAGE internal STRICT AS 'pg_get_expr';
 SELECT pg_temp.print_tree(%s, 0);
 ROLLBACK`
@@ -140,13 +141,13 @@ ROLLBACK`
 const maxRememberedTree = 4096
 
 func (x *binding) print(tree string) string {
-	q := question{text: tree}
+	q := question{text: fmt.Sprintf(printSQL, codec.QuoteLiteral(x.statement.Session.Settings.LCMonetary), codec.QuoteLiteral(tree))}
 	if sql, ok := x.defined.get(q).(string); ok {
 		return sql
 	}
 	var sql string
 	err := x.binder.admin(x.ctx, func(conn *pgconn.PgConn) error {
-		results, err := conn.Exec(x.ctx, fmt.Sprintf(printSQL, codec.QuoteLiteral(tree))).ReadAll()
+		results, err := conn.Exec(x.ctx, q.text).ReadAll()
 		if err != nil {
 			_ = conn.Exec(x.ctx, "ROLLBACK").Close() // if this fails too, the connection is closed
 			return err

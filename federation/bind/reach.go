@@ -38,11 +38,13 @@ func (s nameSet) has(name string) bool {
 var (
 	// stableBySettings are stable only because they read sqltype.Settings.
 	stableBySettings = newNameSet(`timestamp* date_* date time extract timezone make_timestamptz interval_pl_timestamptz
-		overlaps in_range generate_series age to_date to_timestamp concat concat_ws format textanycat anytextcat
+		overlaps in_range generate_series age concat concat_ws format textanycat anytextcat
 		array_to_string quote_literal quote_nullable to_json to_jsonb array_to_json row_to_json json_build_* jsonb_build_*
 		jsonb_path_* convert convert_from convert_to length`)
 	// stableByLocale read a locale's conventions or an enum's labels.
-	stableByLocale = newNameSet(`to_char to_number money numeric enum_first enum_last enum_range`)
+	stableByLocale = newNameSet(`to_char to_date to_timestamp to_number money numeric enum_first enum_last enum_range`)
+	// dateFormatters read a locale only if their pattern asks for it.
+	dateFormatters = newNameSet(`to_char to_date to_timestamp`)
 	// bytewise treat text alike under all deterministic collations.
 	bytewise = newNameSet(`texteq textne bpchareq bpcharne nameeq namene nameeqtext namenetext texteqname textnename
 		textlike textnlike bpcharlike bpcharnlike namelike namenlike like_escape starts_with textcat textanycat anytextcat
@@ -65,7 +67,7 @@ func functionReach(f *functionInfo, e *expr.Expr) expr.Reach {
 	case f.Name == "age" && len(e.Args) == 1, e.Type.OID == timetzOID:
 		// These read the clock.
 		return expr.Session
-	case stableBySettings.has(f.Name), f.Name == "to_char" && plainDateFormat(e):
+	case stableBySettings.has(f.Name), dateFormatters.has(f.Name) && plainDateFormat(e):
 	case stableByLocale.has(f.Name):
 		return expr.Peers
 	default:
@@ -93,10 +95,10 @@ func (x *binding) applies(e *expr.Expr, function, collation uint32) {
 	f := x.function(function)
 	e.Reach = max(e.Reach, functionReach(f, e))
 	sensitive := !bytewise.has(f.Name)
-	switch f.Name {
-	case "substring":
+	switch {
+	case f.Name == "substring":
 		sensitive = len(e.Args) > 1 && !e.Args[1].Type.IsInteger()
-	case "to_char", "to_date", "to_timestamp":
+	case dateFormatters.has(f.Name):
 		sensitive = !plainDateFormat(e)
 	}
 	x.collates(e, collation, sensitive)

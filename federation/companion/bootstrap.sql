@@ -5,6 +5,12 @@ CREATE SCHEMA pg_starcast;
 CREATE SCHEMA starcast;
 GRANT USAGE ON SCHEMA pg_starcast, starcast TO PUBLIC;
 
+-- Built-in functions cannot be replaced, only moved aside. No client can name
+-- what is in this schema, but a body that was parsed when it was made can call it.
+CREATE SCHEMA pg_starcast_builtin;
+UPDATE pg_proc SET pronamespace = 'pg_starcast_builtin'::regnamespace
+    WHERE proname IN ('set_config', 'pg_backend_pid', 'pg_cancel_backend', 'pg_terminate_backend');
+
 CREATE EXTENSION file_fdw SCHEMA pg_starcast;
 CREATE SERVER handover FOREIGN DATA WRAPPER file_fdw;
 
@@ -49,10 +55,9 @@ BEGIN
 END
 $$;
 
--- The routines below pass requests to the session: see ParseRequest. They raise
--- INFO, the one level that client_min_messages cannot hide.
-
--- These run under the caller's search_path, which resolves the table's name.
+-- These procedures pass requests to the session: see ParseRequest. They raise
+-- INFO, the one level that client_min_messages cannot hide. They run under the
+-- caller's search_path, which resolves the table's name.
 DO $$
 DECLARE
     procedure text;
@@ -77,43 +82,22 @@ BEGIN
 END
 $$;
 
--- A backend that is idle while the peers work ignores a cancel, so the session
--- has to hear of it too. Built-in functions cannot be replaced, only moved aside.
-REVOKE EXECUTE ON FUNCTION pg_cancel_backend, pg_terminate_backend FROM PUBLIC;
-UPDATE pg_proc SET pronamespace = 'pg_starcast'::regnamespace
-    WHERE proname IN ('pg_cancel_backend', 'pg_terminate_backend');
-
-CREATE FUNCTION pg_starcast.announce_signal(procedure text, action text, target integer) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-    victim record;
+-- The session checks settings after each statement. That is too late for memory
+-- that the same statement goes on to use.
+CREATE FUNCTION pg_starcast_builtin.within_limit(setting text, shown text, cap text) RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM pg_stat_clear_snapshot();
-    SELECT usename INTO victim FROM pg_stat_activity WHERE pid = target AND (datid IS NOT NULL OR usename IS NOT NULL);
-    IF NOT FOUND THEN
-        RETURN;
+    IF pg_size_bytes(shown) > pg_size_bytes(cap) THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('%s is above the limit for parameter "%s" (%s)', shown, setting, cap);
     END IF;
-    IF victim.usename IS NULL OR victim.usename IN (current_user, :'worker') THEN
-        RAISE insufficient_privilege USING MESSAGE = 'permission denied to ' || action,
-            DETAIL = 'The process belongs to Starcast itself.';
-    END IF;
-    IF victim.usename <> session_user AND NOT has_function_privilege(session_user, 'starcast.refresh(text)', 'EXECUTE') THEN
-        RAISE insufficient_privilege USING MESSAGE = 'permission denied to ' || action,
-            DETAIL = 'Only admins may signal the sessions of other users.';
-    END IF;
-    RAISE INFO USING ERRCODE = 'SC001', MESSAGE = procedure, DETAIL = target;
+    RETURN shown;
 END
 $$;
-REVOKE EXECUTE ON FUNCTION pg_starcast.announce_signal FROM PUBLIC;
 
-CREATE FUNCTION pg_catalog.pg_cancel_backend(integer) RETURNS boolean
-LANGUAGE sql STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-    SELECT pg_starcast.announce_signal('pg_cancel_backend', 'cancel query', $1);
-    SELECT pg_starcast.pg_cancel_backend($1)
-$$;
+CREATE FUNCTION pg_catalog.set_config(text, text, boolean) RETURNS text
+RETURN CASE WHEN :'limits'::jsonb ? lower($1 COLLATE "C")
+    THEN pg_starcast_builtin.within_limit($1, pg_starcast_builtin.set_config($1, $2, $3), :'limits'::jsonb ->> lower($1 COLLATE "C"))
+    ELSE pg_starcast_builtin.set_config($1, $2, $3) END;
 
-CREATE FUNCTION pg_catalog.pg_terminate_backend(pid integer, timeout bigint DEFAULT 0) RETURNS boolean
-LANGUAGE sql STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-    SELECT pg_starcast.announce_signal('pg_terminate_backend', 'terminate process', $1);
-    SELECT pg_starcast.pg_terminate_backend($1, $2)
-$$;
+-- Its rule calls the built-in set_config.
+REVOKE UPDATE ON pg_settings FROM PUBLIC;

@@ -31,6 +31,12 @@ const Database = "starcast"
 // replacementWait is how long a caller waits for a dead server's successor.
 const replacementWait = 10 * time.Second
 
+// SettingLimits has the largest value, as SHOW spells it, of each setting that
+// buys memory. The companion holds set_config to them; SET is the session's to check.
+var SettingLimits = map[string]string{
+	"work_mem": "256MB", "maintenance_work_mem": "256MB", "temp_buffers": "256MB", "hash_mem_multiplier": "8",
+}
+
 // ErrIncomplete is wrapped by an error that names what could not be made, such
 // as a view with a mistake in it. Everything else is in place and can be served.
 var ErrIncomplete = errors.New("not everything could be defined")
@@ -53,8 +59,11 @@ type Options struct {
 	// core, and at least two.
 	Workers int
 	// TempFileLimit bounds the bytes that one client's sorts and hashes may
-	// spill; zero is 10 GiB.
+	// spill, and again those handed over to it; zero is 10 GiB.
 	TempFileLimit int64
+	// Clustered says that other companions' sessions are seen beside this one's.
+	// Process IDs are then shown with a random offset, which keeps them apart.
+	Clustered bool
 	// Logger hears of restarts; nil is slog's default.
 	Logger *slog.Logger
 }

@@ -28,7 +28,7 @@ var (
 		{Name: "starcast_owner", Allow: []string{"sales.*"}},
 	}
 	testSettings = map[string]string{"starcast.broadcast_timeout": "300s"}
-	testOptions  = Options{Users: testUsers, Settings: testSettings, Logger: slog.New(slog.DiscardHandler)}
+	testOptions  = Options{Users: testUsers, Settings: testSettings, Clustered: true, Logger: slog.New(slog.DiscardHandler)}
 
 	moodLabels = []string{"sad", "ok", "happy"}
 	mood       = sqltype.Type{OID: sqltype.TextOID, Mod: -1, User: &sqltype.UserType{Name: "public.mood", Labels: moodLabels}}
@@ -209,12 +209,6 @@ func TestStartupParameters(t *testing.T) {
 	expect(t, conn, "SHOW search_path", "crm, sales, public")
 	expect(t, conn, "SET starcast.broadcast_timeout = '1s'; RESET ALL; SHOW starcast.broadcast_timeout", "300s")
 
-	var payload string
-	conn.OnNotification = func(n *pgconn.Notification) { payload = n.Payload }
-	if ask(conn, "LISTEN news; NOTIFY news, 'hello'"); payload != "hello" {
-		t.Errorf("got notification %q", payload)
-	}
-
 	for _, user := range []string{conn.in.owner, conn.in.worker, "stranger"} {
 		if _, err := c.Connect(t.Context(), user, nil); !sqlerr.Is(err, sqlerr.InvalidAuthorization) {
 			t.Errorf("%s: got %v", user, err)
@@ -229,20 +223,20 @@ func TestClientsAreConfined(t *testing.T) {
 		"DO 'BEGIN END'", "CREATE FUNCTION pg_temp.f() RETURNS int LANGUAGE sql AS 'SELECT 1'",
 		"SELECT query_to_xml('SELECT 1', true, true, '')", "SELECT table_to_xml('orders', true, true, '')",
 		"SELECT ts_stat('SELECT 1')", "SELECT ts_rewrite('a'::tsquery, 'SELECT 1')", "SELECT lo_create(0)",
-		"SELECT pg_read_file('PG_VERSION')", "SET temp_file_limit = -1", "SELECT pg_starcast.pg_cancel_backend(0)",
+		"SELECT pg_read_file('PG_VERSION')", "SET temp_file_limit = -1", "SELECT pg_starcast_builtin.pg_cancel_backend(0)",
+		"SELECT pg_starcast_builtin.set_config('work_mem', '1TB', false)", "SELECT set_config('temp_file_limit', '-1', false)",
 		"SET ROLE " + conn.in.owner,
 	} {
 		expect(t, conn, sql, "ERROR 42501")
 	}
 	expect(t, conn, "CREATE TEMP TABLE t AS SELECT 7 AS n; SELECT pg_catalog.any_value(n) FROM t", "7")
-	expect(t, conn, "SELECT DISTINCT query FROM pg_stat_activity WHERE usename <> session_user", "<insufficient privilege>")
 }
 
-func listen(conn *Conn) *[]Request {
-	var requests []Request
+func listen(conn *Conn) *[]string {
+	var requests []string
 	conn.OnNotice = func(n *pgconn.Notice) {
 		if r, ok := ParseRequest(n); ok {
-			requests = append(requests, r)
+			requests = append(requests, r.Procedure+" "+r.Schema+"."+r.Table)
 		}
 	}
 	return &requests
@@ -257,35 +251,27 @@ func TestProcedures(t *testing.T) {
 	expect(t, admin, "CALL starcast.cache('nothing')", "ERROR 42P01")
 	expect(t, admin, "CALL starcast.cache(NULL)", "ERROR 22004")
 	expect(t, connect(t, c, "postgres"), "CALL starcast.cache('orders')", "ERROR 42501")
-	if got, want := fmt.Sprint(*requests), "[{cache sales orders 0} {uncache crm customer 0} {refresh crm Recent ones 0}]"; got != want {
+	if got, want := fmt.Sprint(*requests), "[cache sales.orders uncache crm.customer refresh crm.Recent ones]"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
 
-func TestSignals(t *testing.T) {
-	c := shared(t)
-	admin, user, sibling := connect(t, c, "starcast"), connect(t, c, "postgres"), connect(t, c, "postgres")
-	fromAdmin, fromUser := listen(admin), listen(user)
-	cancel := func(pid uint32) string { return fmt.Sprintf("SELECT pg_cancel_backend(%d)", pid) }
-
-	expect(t, user, cancel(sibling.PID()), "t")
-	expect(t, user, cancel(admin.PID()), "ERROR 42501")
-	expect(t, user, cancel(0), "f")
-	expect(t, user, "SELECT pg_cancel_backend(NULL) IS NULL", "t")
-	for _, ours := range []*pool{admin.in.admins, admin.in.workers} {
-		must(t, ours.with(t.Context(), func(conn *Conn) error {
-			expect(t, admin, cancel(conn.PID()), "ERROR 42501")
-			return nil
-		}))
+func TestRequestsAreAnswered(t *testing.T) {
+	conn := connect(t, shared(t), "postgres")
+	conn.OnNotice = func(n *pgconn.Notice) {
+		switch r, _ := ParseRequest(n); {
+		case r.Procedure == ListSessions:
+			must(t, conn.Answer(r, []map[string]any{{"pid": 7, "usename": "postgres", "query": "é", "ssl": true}}, nil))
+		case r.PID < 0:
+			must(t, conn.Answer(r, nil, sqlerr.New(sqlerr.InsufficientPrivilege, "no")))
+		default:
+			must(t, conn.Answer(r, r.Procedure == TerminateBackend && r.PID == 7 && r.WaitMS == 50, nil))
+		}
 	}
-	expect(t, admin, fmt.Sprintf("SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE pid = %d", sibling.PID()), "t")
-	if ask(sibling, "SELECT 1") == "1" {
-		t.Error("the session outlived its termination")
-	}
-	if got := *fromUser; len(got) != 1 || got[0] != (Request{Procedure: CancelBackend, PID: sibling.PID()}) {
-		t.Errorf("the user's requests are %v", got)
-	}
-	if got := *fromAdmin; len(got) != 1 || got[0] != (Request{Procedure: TerminateBackend, PID: sibling.PID()}) {
-		t.Errorf("the admin's requests are %v", got)
-	}
+	expect(t, conn, "SELECT pid, datname, usesysid::regrole, query, ssl FROM pg_stat_activity JOIN pg_stat_ssl USING (pid)", "7|starcast|postgres|é|t")
+	expect(t, conn, "SELECT pg_terminate_backend(pid, 50), pg_cancel_backend(pid) FROM pg_stat_activity", "t|f")
+	expect(t, conn, "SELECT pg_cancel_backend(-1)", "ERROR 42501")
+	expect(t, conn, "SELECT pg_cancel_backend(NULL) IS NULL", "t")
+	expect(t, conn, "SELECT DISTINCT pid, pg_backend_pid() FROM pg_locks WHERE relation = 'pg_locks'::regclass",
+		fmt.Sprintf("%d|%[1]d", conn.PublicPID()))
 }

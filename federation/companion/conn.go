@@ -24,15 +24,16 @@ const patience = 5 * time.Second
 // context of a call ends, the statement is cancelled and the connection lives on.
 type Conn struct {
 	*pgconn.PgConn
-	// OnNotice and OnNotification, if set, hear what arrives during PgConn's
-	// methods. They do not hear what the caller reads from Frontend itself.
-	OnNotice       func(*pgconn.Notice)
-	OnNotification func(*pgconn.Notification)
+	// OnNotice, if set, hears what arrives during PgConn's methods. It does not
+	// hear what the caller reads from Frontend itself.
+	OnNotice func(*pgconn.Notice)
 
 	in   *instance
 	role string
 	// lent are the slots that hold rows, and spare the others, oldest first.
 	lent, spare []*slot
+	// answer is the path of the file that Answer last wrote.
+	answer string
 	// settings are those last applied to a worker.
 	settings sqltype.Settings
 }
@@ -75,11 +76,6 @@ func (in *instance) dial(ctx context.Context, role, database string, parameters 
 			conn.OnNotice(n)
 		}
 	}
-	config.OnNotification = func(_ *pgconn.PgConn, n *pgconn.Notification) {
-		if conn.OnNotification != nil {
-			conn.OnNotification(n)
-		}
-	}
 	if conn.PgConn, err = pgconn.ConnectConfig(ctx, config); err != nil {
 		return nil, err
 	}
@@ -90,12 +86,16 @@ func (in *instance) dial(ctx context.Context, role, database string, parameters 
 // built in mean nothing in another generation.
 func (c *Conn) Generation() uint64 { return c.in.generation }
 
+// PublicPID is what pg_backend_pid() returns on c.
+func (c *Conn) PublicPID() uint32 { return c.PID() + c.in.pidOffset }
+
 // Close ends the connection and drops what was handed over to it.
 func (c *Conn) Close() {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	_ = c.PgConn.Close(ctx) // the socket is closed whatever happens
 	c.recycle()
+	c.dropAnswer()
 	c.dropSpare(ctx, 0)
 }
 

@@ -101,9 +101,10 @@ func (c *Conn) apply(ctx context.Context, s sqltype.Settings) error {
 		return nil
 	}
 	const set = `SELECT set_config('TimeZone', $1, false), set_config('DateStyle', $2, false), set_config('IntervalStyle', $3, false),
-		set_config('extra_float_digits', $4, false), set_config('bytea_output', $5, false)`
+		set_config('extra_float_digits', $4, false), set_config('bytea_output', $5, false),
+		set_config('lc_monetary', $6, false), set_config('lc_numeric', $7, false), set_config('lc_time', $8, false)`
 	var values [][]byte
-	for _, value := range []string{s.TimeZone, s.DateStyle, s.IntervalStyle, s.ExtraFloatDigits, s.ByteaOutput} {
+	for _, value := range []string{s.TimeZone, s.DateStyle, s.IntervalStyle, s.ExtraFloatDigits, s.ByteaOutput, s.LCMonetary, s.LCNumeric, s.LCTime} {
 		if value == "" {
 			values = append(values, nil) // NULL resets
 		} else {

@@ -12,6 +12,7 @@ import (
 
 	"starcast/federation/deparse"
 	"starcast/internal/codec"
+	"starcast/internal/config"
 	"starcast/internal/sqlerr"
 	"starcast/internal/sqltype"
 	"starcast/internal/vector"
@@ -28,6 +29,8 @@ const (
 	// planner overestimates a slot, and a LIMIT then gives the true count without
 	// a write to the catalog.
 	rowsPerPage = 8192
+
+	configurationLimitExceeded = "53400"
 )
 
 // slot is a foreign table over a file, and a view that shows it to one backend.
@@ -35,6 +38,8 @@ const (
 type slot struct {
 	name    string
 	columns string
+	// bytes is the size of the file.
+	bytes int64
 }
 
 // HandOver makes the batches that produce emits readable by this connection
@@ -90,7 +95,7 @@ func (c *Conn) takeSlot(ctx context.Context, carriers []sqltype.Type) (*slot, er
 		UPDATE pg_class SET relpages = 1, reltuples = %[4]d WHERE oid = '%[1]s_file'::regclass;
 		CREATE VIEW %[1]s AS SELECT * FROM %[1]s_file WHERE pg_backend_pid() = %[5]d;
 		GRANT SELECT ON %[1]s TO %[6]s`,
-		hiddenSchema+"."+s.name, columns, codec.QuoteLiteral(c.path(s)), rowsPerPage, c.PID(), codec.QuoteName(c.role)))
+		hiddenSchema+"."+s.name, columns, codec.QuoteLiteral(c.path(s)), rowsPerPage, c.PublicPID(), codec.QuoteName(c.role)))
 }
 
 func (c *Conn) path(s *slot) string { return filepath.Join(c.in.server.Dir(), s.name) }
@@ -107,7 +112,16 @@ func (c *Conn) fill(s *slot, types []sqltype.Type, produce func(emit func(*vecto
 	}
 	defer file.Close()
 	buffer := encoder.Header(nil)
+	room := c.in.tempFileLimit
+	for _, other := range c.lent {
+		room -= other.bytes
+	}
+	s.bytes = 0
 	flush := func() error {
+		if s.bytes += int64(len(buffer)); s.bytes > room {
+			return sqlerr.New(configurationLimitExceeded, "intermediate results exceed temp_file_limit (%s)", config.FormatSize(c.in.tempFileLimit)).
+				WithHint("A plain SELECT or COPY streams its rows. Cursors, temporary tables and steps that EXPLAIN shows as Companion store them first.")
+		}
 		_, err := file.Write(buffer)
 		buffer = buffer[:0]
 		return fileError(err)

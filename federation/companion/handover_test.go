@@ -61,7 +61,7 @@ func TestHandOverUnderACursorInAReadOnlyTransaction(t *testing.T) {
 func TestSlotsAreReusedAndDropped(t *testing.T) {
 	c := shared(t)
 	conn, observer := connect(t, c, "postgres"), connect(t, c, "postgres")
-	slots := fmt.Sprintf("SELECT count(*) FROM pg_views WHERE schemaname = 'pg_starcast' AND definition ~ '= %d\\M'", conn.PID())
+	slots := fmt.Sprintf("SELECT count(*) FROM pg_views WHERE schemaname = 'pg_starcast' AND definition ~ '= %d\\M'", conn.PublicPID())
 	one := func(n int) string {
 		return handOver(t, conn, fetch(t, conn, fmt.Sprint("SELECT ", n), sqltype.Int4), sqltype.Int4)
 	}

@@ -3,8 +3,11 @@ package companion
 import (
 	"context"
 	_ "embed"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
+	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,8 +24,15 @@ const hiddenSchema = "pg_starcast"
 
 const adminConnections = 4
 
-//go:embed bootstrap.sql
-var bootstrapSQL string
+// maxPID is the highest process ID that any system gives.
+const maxPID = 1 << 22
+
+var (
+	//go:embed bootstrap.sql
+	bootstrapSQL string
+	//go:embed sessions.sql
+	sessionsSQL string
+)
 
 // generations numbers the servers that this process has started.
 var generations atomic.Uint64
@@ -39,6 +49,9 @@ type instance struct {
 	locales []string
 	// owner is the superuser, and worker the role of Evaluate and Rank.
 	owner, worker string
+	// pidOffset is added to the process IDs that clients see.
+	pidOffset     uint32
+	tempFileLimit int64
 	// arrayOf maps a built-in type to its array type.
 	arrayOf map[uint32]uint32
 
@@ -61,6 +74,11 @@ func newInstance(ctx context.Context, b *blueprint) (*instance, error) {
 		locales:    libcLocales(b.catalog, programs.Major),
 		owner:      unusedName("starcast_owner", b.Users),
 		worker:     unusedName("starcast_worker", b.Users),
+
+		tempFileLimit: b.TempFileLimit,
+	}
+	if b.Clustered {
+		in.pidOffset = rand.Uint32N(math.MaxInt32 - maxPID)
 	}
 	in.server, err = pgserver.Start(ctx, pgserver.Options{
 		Provider: in.collation.Provider, Locale: in.collation.Locale, CType: in.collation.CType, Rules: in.collation.Rules,
@@ -120,9 +138,16 @@ func (in *instance) bootstrap(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	limits, err := json.Marshal(SettingLimits)
+	if err != nil {
+		return err
+	}
+	script := strings.NewReplacer(
+		":'limits'", codec.QuoteLiteral(string(limits)), ":'folder'", codec.QuoteLiteral(in.server.Dir()),
+		":'offset'", codec.QuoteLiteral(fmt.Sprint(in.pidOffset)),
+	).Replace(bootstrapSQL + sessionsSQL)
 	return in.admins.with(ctx, func(conn *Conn) error {
-		if err := conn.exec(ctx, "CREATE ROLE "+codec.QuoteName(in.worker)+" LOGIN;"+
-			strings.ReplaceAll(bootstrapSQL, ":'worker'", codec.QuoteLiteral(in.worker))); err != nil {
+		if err := conn.exec(ctx, "CREATE ROLE "+codec.QuoteName(in.worker)+" LOGIN;"+script); err != nil {
 			return err
 		}
 		pairs, err := conn.oids(ctx, "SELECT oid, typarray FROM pg_type WHERE typarray <> 0 AND typtype <> 'p'")

@@ -42,8 +42,9 @@ func (p *pass) syncRoles() {
 	for _, name := range p.roles {
 		if !hasUser(p.Users, name) {
 			p.ensureOnce(fmt.Sprintf("user %q", name), "", fmt.Sprintf(
-				"ALTER ROLE %s NOLOGIN; SELECT %s.pg_terminate_backend(pid, 0) FROM pg_stat_activity WHERE usename = %s",
-				codec.QuoteName(name), hiddenSchema, codec.QuoteLiteral(name)))
+				"ALTER ROLE %s NOLOGIN; SELECT pg_starcast_builtin.pg_terminate_backend(pid, 0) "+
+					"FROM pg_stat_get_activity(NULL) WHERE pg_get_userbyid(usesysid) = %s",
+				codec.QuoteName(name), codec.QuoteLiteral(name)))
 		}
 	}
 }

@@ -53,6 +53,9 @@ func (s *Shadows) Allowed(user string, oid uint32) bool {
 	return !ours || known && s.allows(u, r)
 }
 
+// Admin reports whether a user is an administrator.
+func (s *Shadows) Admin(user string) bool { return s.users[user].Admin }
+
 // AllowedTable reports whether a user may read a federated table.
 func (s *Shadows) AllowedTable(user string, t *catalog.Table) bool {
 	u, known := s.users[user]

@@ -27,6 +27,7 @@ func (s *session) analyze(ctx context.Context, j *job) error {
 }
 
 func (s *session) bindQuery(ctx context.Context, j *job) (err error) {
+	defer s.cancelWith(ctx)()
 	binder, conn := s.manager.options.Binder, bind.Conn{PgConn: s.conn.PgConn}
 	if j.analysis, err = binder.Analyze(ctx, conn, j.statement.Query, j.parameters); err != nil {
 		return err

@@ -14,10 +14,12 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"go.uber.org/goleak"
 
+	"starcast/cluster"
 	"starcast/federation/bind"
 	"starcast/federation/catalog"
 	"starcast/federation/companion"
 	"starcast/federation/coordinator"
+	"starcast/federation/session/activity"
 	"starcast/federation/source"
 	"starcast/internal/codec"
 	"starcast/internal/config"
@@ -174,8 +176,13 @@ func start(t testing.TB) fixture {
 	must(t, err)
 	must(t, c.Sync(t.Context(), crm()))
 	p := &peers{companion: c, events: make(chan string, 9)}
+	node, err := cluster.Join(t.Context(), cluster.Options{Name: "a"})
+	must(t, err)
+	t.Cleanup(node.Close)
 	server, err := wire.NewServer(wire.Options{
-		Handler:  NewManager(Options{Companion: c, Binder: bind.New(c.Admin), Coordinator: p, Refresh: p.refresh}),
+		Handler: NewManager(Options{
+			Companion: c, Binder: bind.New(c.Admin), Coordinator: p, Refresh: p.refresh, Activity: activity.New(node),
+		}),
 		Database: companion.Database, Users: map[string]string{"ann": "pw", "bob": "pw"}, Logger: slog.Default(),
 	})
 	must(t, err)

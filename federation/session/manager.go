@@ -1,14 +1,13 @@
 package session
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"sync"
 
 	"starcast/federation/bind"
 	"starcast/federation/companion"
 	"starcast/federation/coordinator"
+	"starcast/federation/session/activity"
 	"starcast/wire"
 )
 
@@ -30,24 +29,15 @@ type Options struct {
 	// Refresh brings the companion up to date with the sources, and reports whether
 	// anything changed. Sessions call it freely, so it limits its own rate.
 	Refresh func(ctx context.Context) (changed bool)
-	// MaxWorkMem caps work_mem, maintenance_work_mem and temp_buffers, in bytes.
-	// Zero is 256 MiB.
-	MaxWorkMem int64
+	// Activity lists the sessions, and lets one signal another.
+	Activity *activity.Registry
 }
 
-// Manager opens sessions, as a wire.Handler, and lets one signal another.
-type Manager struct {
-	options Options
-
-	mu       sync.Mutex
-	sessions map[uint32]*session
-}
+// Manager opens sessions, as a wire.Handler.
+type Manager struct{ options Options }
 
 // NewManager returns a manager with no sessions.
-func NewManager(options Options) *Manager {
-	options.MaxWorkMem = cmp.Or(options.MaxWorkMem, 256<<20)
-	return &Manager{options: options, sessions: map[uint32]*session{}}
-}
+func NewManager(options Options) *Manager { return &Manager{options} }
 
 // Open connects a client to the companion.
 func (m *Manager) Open(ctx context.Context, client *wire.Client) (wire.Session, error) {
@@ -59,7 +49,7 @@ func (m *Manager) Open(ctx context.Context, client *wire.Client) (wire.Session, 
 		return nil, err
 	}
 	s := &session{
-		manager: m, client: client, conn: conn, ctx: ctx,
+		manager: m, client: client, conn: conn, ctx: ctx, handling: ctx,
 		statements: map[string]*prepared{}, portals: map[string]*portal{}, reported: map[string]string{},
 	}
 	conn.OnNotice = s.hear
@@ -67,9 +57,8 @@ func (m *Manager) Open(ctx context.Context, client *wire.Client) (wire.Session, 
 		conn.Close()
 		return nil, err
 	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.sessions[s.PID()] = s
+	s.entry = m.options.Activity.Add(s.PID(), client, s.Cancel)
+	s.showIdle()
 	return s, nil
 }
 
@@ -88,25 +77,4 @@ func (s *session) greet(ctx context.Context) error {
 	s.reportParameters()
 	s.stopWatching, err = s.watch()
 	return err
-}
-
-func (m *Manager) forget(s *session) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.sessions[s.PID()] == s {
-		delete(m.sessions, s.PID())
-	}
-}
-
-// signal does for a session's federated work what the companion does for its backend.
-func (m *Manager) signal(request companion.Request) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	switch target := m.sessions[request.PID]; {
-	case target == nil:
-	case request.Procedure == companion.TerminateBackend:
-		target.client.Terminate(wire.Terminated())
-	default:
-		target.Cancel()
-	}
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"starcast/federation/companion"
+	"starcast/federation/session/activity"
 	"starcast/internal/sqlerr"
 	"starcast/internal/sqltype"
 	"starcast/internal/vector"
@@ -14,12 +15,37 @@ import (
 // hear takes each notice of the companion.
 func (s *session) hear(notice *pgconn.Notice) {
 	switch request, private := companion.ParseRequest(notice); {
-	case private && request.PID != 0:
-		s.manager.signal(request)
+	case private && request.Waits():
+		s.answer(request)
 	case private:
 		s.requests = append(s.requests, request)
 	case notice.Code != s.mute:
 		s.notify(sqlerr.From((*pgconn.PgError)(notice)))
+	}
+}
+
+// answer lists or signals sessions, for a statement that is waiting.
+func (s *session) answer(request companion.Request) {
+	registry := s.manager.options.Activity
+	asker := activity.User{Name: s.client.User, Admin: s.manager.options.Companion.Shadows().Admin(s.client.User)}
+	ctx := s.handling
+	var err error
+	if request.Procedure == companion.ListSessions {
+		err = s.conn.Answer(request, registry.List(ctx, asker), nil)
+	} else {
+		warning, failure := registry.Signal(ctx, asker, activity.Signal{
+			PID: request.PID, Terminate: request.Procedure == companion.TerminateBackend, WaitMS: request.WaitMS,
+		})
+		if warning != nil {
+			s.notify(warning)
+		}
+		if ctx.Err() != nil {
+			return // The statement is being cancelled, perhaps by this very signal.
+		}
+		err = s.conn.Answer(request, warning == nil, failure)
+	}
+	if err != nil {
+		s.stop(sqlerr.New(sqlerr.IOError, "could not store the result of %s: %w", request.Procedure, err))
 	}
 }
 

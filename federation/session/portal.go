@@ -94,6 +94,7 @@ func (s *session) bind(ctx context.Context, m *pgproto3.Bind) error {
 	if err != nil {
 		return err
 	}
+	s.entry.Working(statement.Text)
 	name := m.DestinationPortal
 	if old := s.portals[name]; name != "" && old != nil && old.job != nil {
 		return sqlerr.New(duplicateCursor, "cursor %q already exists", name)
@@ -194,6 +195,7 @@ func (s *session) execute(ctx context.Context, m *pgproto3.Execute) error {
 		// A cursor made by DECLARE, if anything.
 		return s.exchange(ctx, s.client.Send, m)
 	}
+	s.entry.Working(p.Text)
 	// As in PostgreSQL, a negative count is no limit.
 	if err := s.run(ctx, p, uint32(max(int32(m.MaxRows), 0))); err != nil {
 		s.closePortal(m.Portal)

@@ -8,6 +8,7 @@ import (
 
 	"starcast/federation/companion"
 	"starcast/federation/coordinator"
+	"starcast/federation/session/activity"
 	"starcast/internal/sqlerr"
 	"starcast/wire"
 )
@@ -17,11 +18,13 @@ type session struct {
 	manager *Manager
 	client  *wire.Client
 	conn    *companion.Conn
+	entry   *activity.Entry
 	// role is the OID of the user, who can take no other role.
 	role uint32
-	// ctx lasts as long as the client's connection.
-	ctx          context.Context
-	stopWatching func()
+	// ctx lasts as long as the client's connection. During Handle, handling is the
+	// message's own context, and otherwise the same as ctx.
+	ctx, handling context.Context
+	stopWatching  func()
 
 	statements map[string]*prepared
 	portals    map[string]*portal
@@ -52,13 +55,16 @@ type session struct {
 	interrupt context.CancelCauseFunc
 }
 
-func (s *session) PID() uint32 { return s.conn.PID() }
+func (s *session) PID() uint32 { return s.conn.PublicPID() }
 
-func (s *session) Cancel() {
+func (s *session) Cancel() { s.stop(canceled("user request")) }
+
+// stop fails the message being handled, if there is one.
+func (s *session) stop(cause error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.interrupt != nil {
-		s.interrupt(canceled("user request"))
+		s.interrupt(cause)
 	}
 }
 
@@ -72,6 +78,8 @@ func (s *session) Handle(ctx context.Context, message pgproto3.FrontendMessage) 
 	s.mu.Lock()
 	s.interrupt = interrupt
 	s.mu.Unlock()
+	s.handling = ctx
+	defer func() { s.handling = s.ctx }()
 
 	var err error
 	switch m := message.(type) {
@@ -107,6 +115,6 @@ func interruption(ctx context.Context, err error) error {
 func (s *session) Close() {
 	s.stopWatching()
 	s.endTransaction()
-	s.manager.forget(s)
 	s.conn.Close()
+	s.entry.Remove()
 }

@@ -30,7 +30,7 @@ func TestRefusals(t *testing.T) {
 		"CREATE TEMP TABLE t AS SELECT 1 AS a", "",
 		"UPDATE t SET a = id FROM customer", sqlerr.FeatureNotSupported,
 		"DELETE FROM t WHERE a NOT IN (SELECT id FROM customer)", sqlerr.FeatureNotSupported,
-		"INSERT INTO t VALUES ((SELECT count(*) FROM customer))", sqlerr.FeatureNotSupported,
+		"INSERT INTO t VALUES (1), ((SELECT count(*) FROM customer))", sqlerr.FeatureNotSupported,
 		"BEGIN ISOLATION LEVEL SERIALIZABLE; "+customers, sqlerr.FeatureNotSupported,
 		"SELECT 1", sqlerr.InFailedTransaction)
 }
@@ -52,7 +52,13 @@ func TestSettings(t *testing.T) {
 	expect(t, conn,
 		"SET work_mem = '1TB'", sqlerr.InvalidParameterValue,
 		"SELECT set_config('work' || '_mem', '1TB', false)", sqlerr.InvalidParameterValue,
+		"SELECT set_config('Work_Mem', '1TB', false), set_config('work_mem', '1MB', false)", sqlerr.InvalidParameterValue,
+		"SELECT set_config('hash_mem_multiplier', '8.5', true)", sqlerr.InvalidParameterValue,
+		"SET hash_mem_multiplier = 8.5", sqlerr.InvalidParameterValue,
+		"CREATE TEMP VIEW s AS TABLE pg_settings; UPDATE s SET setting = '1TB' WHERE name = 'work_mem'", sqlerr.InsufficientPrivilege,
 		"SELECT current_setting('work_mem') = '1TB'", "f",
+		"SELECT set_config('work_mem', '256MB', true)", "256MB",
+		"SET LOCAL timezone_abbreviations = 'India';"+customers, sqlerr.FeatureNotSupported,
 		"SET starcast.broadcast_threshold = 'big'", sqlerr.InvalidParameterValue,
 		"SET starcast.nope = 1", "42704",
 		"SET standard_conforming_strings = off", sqlerr.FeatureNotSupported,
@@ -130,7 +136,7 @@ func TestStopping(t *testing.T) {
 
 	conn, result := connect(t, f.url), make(chan string)
 	go func() { result <- ask(t, conn, "SELECT pg_sleep(60)") }()
-	for ask(t, admin, "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'") == "0" {
+	for ask(t, admin, "SELECT count(*) FROM pg_stat_get_activity(NULL) WHERE wait_event = 'PgSleep'") == "0" {
 	}
 	must(t, conn.CancelRequest(t.Context()))
 	if code := <-result; code != sqlerr.QueryCanceled {

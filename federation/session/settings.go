@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"math"
 	"regexp"
 	"slices"
 	"strconv"
@@ -12,21 +13,17 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"starcast/federation/bind"
+	"starcast/federation/companion"
 	"starcast/federation/coordinator"
 	"starcast/federation/session/syntax"
 	"starcast/internal/config"
 	"starcast/internal/sqlerr"
 )
 
-// maxHashMemMultiplier keeps hash tables within sight of the cap on work_mem.
-const maxHashMemMultiplier = 8
-
 var (
-	// memorySettings are held to Options.MaxWorkMem.
-	memorySettings = []string{"work_mem", "maintenance_work_mem", "temp_buffers"}
 	// guardedSettings have values that the companion accepts and a session does not.
-	guardedSettings = slices.Concat(memorySettings, config.SettingNames,
-		[]string{"hash_mem_multiplier", "standard_conforming_strings", clientEncodingSetting})
+	guardedSettings = slices.Concat(slices.Sorted(maps.Keys(companion.SettingLimits)), config.SettingNames,
+		[]string{"standard_conforming_strings", clientEncodingSetting})
 	// showSettings uses SHOW, which unlike a SELECT does not fix the transaction's
 	// snapshot and isolation level.
 	showSettings = "SHOW " + strings.Join(guardedSettings, "; SHOW ")
@@ -70,20 +67,25 @@ func (s *session) checkSettings(ctx context.Context) error {
 			return err
 		}
 	}
-	return s.manager.checkLimits(shown)
+	return checkLimits(shown)
 }
 
-func (m *Manager) checkLimits(shown map[string]string) error {
-	tooLarge := func(name, limit string) error {
-		return sqlerr.New(sqlerr.InvalidParameterValue, "%s is above the limit for parameter %q (%s)", shown[name], name, limit)
+// magnitude reads a setting that is a number or a size.
+func magnitude(shown string) float64 {
+	if size, err := config.ParseSize(shown); err == nil {
+		return float64(size)
 	}
-	for _, name := range memorySettings {
-		if size, err := config.ParseSize(shown[name]); err != nil || size > m.options.MaxWorkMem {
-			return tooLarge(name, config.FormatSize(m.options.MaxWorkMem))
+	if number, err := strconv.ParseFloat(shown, 64); err == nil {
+		return number
+	}
+	return math.Inf(1)
+}
+
+func checkLimits(shown map[string]string) error {
+	for name, limit := range companion.SettingLimits {
+		if magnitude(shown[name]) > magnitude(limit) {
+			return sqlerr.New(sqlerr.InvalidParameterValue, "%s is above the limit for parameter %q (%s)", shown[name], name, limit)
 		}
-	}
-	if factor, err := strconv.ParseFloat(shown["hash_mem_multiplier"], 64); err != nil || factor > maxHashMemMultiplier {
-		return tooLarge("hash_mem_multiplier", strconv.Itoa(maxHashMemMultiplier))
 	}
 	// With either of these, the session and the companion would read one text differently.
 	if shown["standard_conforming_strings"] != "on" {

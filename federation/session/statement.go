@@ -27,6 +27,7 @@ func (s *session) split(text string) ([]*syntax.Statement, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.entry.Working(text)
 	return syntax.Split(text)
 }
 

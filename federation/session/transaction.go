@@ -105,8 +105,11 @@ func (s *session) Sync(ctx context.Context) (status byte, err error) {
 		s.conn.Release()
 	}
 	s.reportParameters()
+	s.showIdle()
 	return s.status(), err
 }
+
+func (s *session) showIdle() { s.entry.Idle(s.status(), s.reported["application_name"]) }
 
 // endTransaction frees what lasts as long as a transaction.
 func (s *session) endTransaction() {

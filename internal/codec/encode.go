@@ -67,6 +67,8 @@ type RowEncoder struct {
 	binary   bool // the stream is binary COPY
 	lines    *lineWriter
 	header   []string
+	// unsigned says that the signature of binary COPY is still to be written.
+	unsigned bool
 }
 
 // NewRowEncoder returns an encoder of DataRow messages. As in a Bind message,
@@ -110,12 +112,13 @@ func NewCopyEncoder(types []sqltype.Type, options CopyOptions, settings sqltype.
 	return e, nil
 }
 
-// Header appends what comes before the rows, if anything does.
+// Header appends what comes before the rows, if anything does. The signature of
+// binary COPY waits for the next message, where drivers expect to find it.
 func (e *RowEncoder) Header(dst []byte) []byte {
 	start := len(dst)
 	switch {
 	case e.binary:
-		return e.end(append(e.begin(dst), copyHeader...), start)
+		e.unsigned = true
 	case e.header != nil:
 		dst = e.begin(dst)
 		for i, name := range e.header {
@@ -155,10 +158,13 @@ func (e *RowEncoder) AppendRows(dst []byte, b *vector.Batch, from, to int) []byt
 }
 
 func (e *RowEncoder) begin(dst []byte) []byte {
-	if e.message == 0 {
-		return dst
+	if e.message != 0 {
+		dst = append(dst, e.message, 0, 0, 0, 0)
 	}
-	return append(dst, e.message, 0, 0, 0, 0)
+	if e.unsigned {
+		dst, e.unsigned = append(dst, copyHeader...), false
+	}
+	return dst
 }
 
 func (e *RowEncoder) end(dst []byte, start int) []byte {

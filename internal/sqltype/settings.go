@@ -9,6 +9,8 @@ type Settings struct {
 	IntervalStyle    string
 	ExtraFloatDigits string
 	ByteaOutput      string
+	// The locales of money and to_char. What reads them never runs upstream.
+	LCMonetary, LCNumeric, LCTime string
 }
 
 // DefaultSettings are PostgreSQL's defaults, in UTC.

@@ -33,6 +33,8 @@ type Source struct {
 	// Files makes it a source of files. It has each table's options, such as path.
 	Files  map[string]map[string]any
 	Tables map[string]Table
+	// PoolSize is 0 for the default.
+	PoolSize int
 }
 
 // Table holds a table's options.
@@ -75,14 +77,15 @@ type shardEntry struct {
 }
 
 type sourceEntry struct {
-	URL    string                    `json:"url,omitempty"`
-	Shards []shardEntry              `json:"shards,omitempty"`
-	Files  map[string]map[string]any `json:"files,omitempty"`
-	Tables map[string]Table          `json:"tables,omitempty"`
+	URL      string                    `json:"url,omitempty"`
+	Shards   []shardEntry              `json:"shards,omitempty"`
+	Files    map[string]map[string]any `json:"files,omitempty"`
+	Tables   map[string]Table          `json:"tables,omitempty"`
+	PoolSize int                       `json:"pool_size,omitempty"`
 }
 
 func (s Source) entry(peers int) sourceEntry {
-	entry := sourceEntry{Tables: s.Tables, Files: s.Files}
+	entry := sourceEntry{Tables: s.Tables, PoolSize: s.PoolSize, Files: s.Files}
 	if len(s.URLs) == 1 {
 		entry.URL = s.URLs[0]
 		return entry

@@ -104,7 +104,10 @@ func (p piece) selectRows(s *Statement, stmt *pg.SelectStmt) {
 func (p piece) insert(s *Statement, stmt *pg.InsertStmt) {
 	s.Targets = append(targetsOfWith(stmt.WithClause), tableName(stmt.Relation))
 	query := stmt.SelectStmt.GetSelectStmt()
-	if query == nil || len(query.ValuesLists) > 0 || len(s.Targets) > 1 {
+	// One row of VALUES is a query like any other, unless it has a DEFAULT. Several
+	// rows need not agree in their types, as those of a query must.
+	rows := len(query.GetValuesLists())
+	if query == nil || len(s.Targets) > 1 || rows > 1 || rows == 1 && (p.has(pg.Token_DEFAULT) || !p.has(pg.Token_SELECT, pg.Token_TABLE)) {
 		return
 	}
 	name := p.at(stmt.Relation.Location)

@@ -1,0 +1,94 @@
+package integration
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"starcast/internal/pgserver"
+	"starcast/internal/testbed"
+)
+
+func TestRepeatableReadKeepsEachSnapshot(t *testing.T) {
+	site := scriptSite(t, `CREATE TABLE d_rate AS SELECT 1 AS kind, 1 AS rate;
+		CREATE TABLE f_entry AS SELECT id, 1 AS kind FROM generate_series(1, 6) AS id;
+		CREATE TABLE f_other AS TABLE f_entry`)
+	sources := site.Sources("crm", "sales")
+	sources[1].Tables = map[string]testbed.Table{"f_other": {Cache: true}}
+	peers := startCluster(t, testbed.Config{Peers: 3, Sources: sources}).Peers
+	const total, other = "SELECT sum(rate) FROM f_entry JOIN d_rate USING (kind)", "SELECT count(*) FROM f_other"
+	repeatable, committed := logIn(t, peers[0].URL()), logIn(t, peers[0].URL())
+	repeatable.expect("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", "", total, "6")
+	committed.expect("BEGIN", "", total, "6")
+
+	check(t, site.Dimensions.Exec(patient(t), "UPDATE d_rate SET rate = 10"))
+	for i, shard := range site.Shards {
+		check(t, shard.Exec(patient(t), fmt.Sprintf("INSERT INTO f_entry VALUES (%d, 1); INSERT INTO f_other VALUES (%[1]d, 1)", 30+i)))
+	}
+	// The peers now hold a newer broadcast and a newer cached table than the transaction may see.
+	committed.expect(total, "90", "CALL starcast.refresh('sales.f_other')", "", other, "9")
+	repeatable.expect(total, "6", other, "6",
+		"SAVEPOINT s; SELECT 1 / (id - id) FROM f_entry", "22012", "ROLLBACK TO s", "", total, "6",
+		"SET starcast.broadcast_threshold = -1", "", total, "6",
+		"COMMIT AND CHAIN", "", total, "90", "COMMIT", "",
+		"BEGIN ISOLATION LEVEL SERIALIZABLE;"+total, "0A000")
+	logIn(t, site.Dimensions.URL()).await(
+		"SELECT query FROM pg_stat_activity WHERE state <> 'idle' AND datname LIKE split_part(current_database(), '_', 1) || '\\_%' AND pid <> pg_backend_pid()", "")
+}
+
+func TestLongLists(t *testing.T) {
+	list := func(n int, format string) (items []string) {
+		for i := range n {
+			items = append(items, fmt.Sprintf(format, i+1))
+		}
+		return items
+	}
+	peer, oracle := logIn(t, retailCluster(t).Peers[2].URL()), logIn(t, retailSite(t).Oracle.URL())
+	for _, filter := range []string{
+		"id IN (" + strings.Join(list(50_000, "%d0"), ",") + ")",
+		"name IN (" + strings.Join(list(50_000, "'apple%d'"), ",") + ")",
+		"amount NOT IN (" + strings.Join(list(50_000, "%d.0"), ",") + ")",
+		"id IN (VALUES " + strings.Join(list(50_000, "(%d0)"), ",") + ")",
+	} {
+		peer.expect(retailJoin+" WHERE "+filter, oracle.ask(retailJoin+" WHERE "+filter))
+	}
+
+	var values [][]byte
+	for _, item := range list(30_000, "%d") {
+		values = append(values, []byte(item))
+	}
+	for _, column := range []string{"id * 20", "amount"} {
+		sql := retailJoin + " WHERE " + column + " IN (" + strings.Join(list(len(values), "$%d"), ",") + ")"
+		got, want := peer.ExecParams(patient(t), sql, values, nil, nil, nil).Read(), oracle.ExecParams(patient(t), sql, values, nil, nil, nil).Read()
+		if got.Err != nil || fmt.Sprintf("%s", got.Rows) != fmt.Sprintf("%s", want.Rows) {
+			t.Errorf("%s among parameters: got %s and %v, want %s", column, got.Rows, got.Err, want.Rows)
+		}
+	}
+}
+
+// TestClientLocales has one server as both source and oracle. Its column's
+// collation makes the companion provide the locale too.
+func TestClientLocales(t *testing.T) {
+	server, err := pgserver.Start(patient(t), pgserver.Options{Provider: "icu", Locale: "en-US", TCP: true, ExtraLocales: []string{"de_DE.UTF-8"}})
+	check(t, err)
+	t.Cleanup(func() { check(t, server.Stop()) })
+	oracle := logIn(t, server.URL("postgres"))
+	oracle.expect(`CREATE COLLATION german (locale = 'de_DE.UTF-8');
+		CREATE TABLE pay AS SELECT n, date '2024-01-15' + 30 * n AS paid, (1000.25 * n)::money AS salary, 'März'::text COLLATE german AS word
+		FROM generate_series(1, 5) AS n`, "")
+	peer := logIn(t, startCluster(t, testbed.Config{Sources: []testbed.Source{{Name: "crm", URLs: []string{server.URL("postgres")}}}}).Peers[0].URL())
+	for _, conn := range []login{oracle, peer} {
+		conn.expect("SET lc_monetary = 'de_DE.UTF-8'; SET lc_numeric = 'de_DE.UTF-8'; SET lc_time = 'de_DE.UTF-8'", "")
+	}
+	for _, sql := range []string{
+		"SELECT to_char(paid, 'TMMonth'), to_char(n * 1000.5, 'L999G999D99'), to_number(n || ',5', '9D9') FROM pay ORDER BY n",
+		"SELECT salary, salary::text, salary + '1.000,50', salary::numeric FROM pay WHERE salary > '2.500,00' ORDER BY n",
+		`SELECT n FROM pay WHERE paid > to_date(word COLLATE "default" || 2024, 'TMMonthYYYY') ORDER BY n`,
+	} {
+		want := oracle.ask(sql)
+		if !strings.Contains(want, "\n") {
+			t.Fatalf("%s: the oracle says %q", sql, want)
+		}
+		peer.expect(sql, want)
+	}
+}
