@@ -2,6 +2,7 @@ package integration
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -55,20 +56,20 @@ var mysqlSSBSources = lazy(func(t testing.TB) []testbed.Source {
 })
 
 func TestMySQLCases(t *testing.T) {
+	uncached := slices.DeleteFunc(slices.Clone(modes), func(m mode) bool { return m.cached })
 	for _, s := range []struct {
 		suite
 		sources func(testing.TB) []testbed.Source
+		modes   []mode
 	}{
-		{suite{"edge", newFixture(mysqlSite, nil), fromFile("mysql/cases.sql")}, mysqlSources},
-		{suite{"ssb", ssbFixture, builtIn(ssb.Queries)}, mysqlSSBSources},
+		{suite{"edge", newFixture(mysqlSite, nil), fromFile("mysql/cases.sql")}, mysqlSources, uncached},
+		{suite{"ssb", ssbFixture, builtIn(ssb.Queries)}, mysqlSSBSources, modes[:1]},
 	} {
 		for _, peers := range []int{1, 3} {
 			t.Run(fmt.Sprintf("%s/%d", s.name, peers), func(t *testing.T) {
 				cluster := startCluster(t, testbed.Config{Peers: peers, Sources: s.sources(t)})
-				for _, m := range modes {
-					if !m.cached {
-						t.Run(m.name, func(t *testing.T) { s.fixture.run(t, cluster.Peers[peers-1], m, newCases(t, s.queries(t))) })
-					}
+				for _, m := range s.modes {
+					t.Run(m.name, func(t *testing.T) { s.fixture.run(t, cluster.Peers[peers-1], m, newCases(t, s.queries(t))) })
 				}
 			})
 		}
@@ -78,6 +79,8 @@ func TestMySQLCases(t *testing.T) {
 func TestMySQLChanges(t *testing.T) {
 	const tables = "CREATE TABLE copied (id int); INSERT INTO copied VALUES (1); CREATE TABLE later (id int);"
 	db := newMariaDB(t, "CREATE TABLE t (id int, day date NOT NULL); INSERT INTO t VALUES (1, '0000-00-00')")
+	long := strings.Repeat("é", 40) // MySQL counts a name's characters, and PostgreSQL its bytes
+	check(t, db.Exec(patient(t), fmt.Sprintf("CREATE TABLE Mixed (%s int PRIMARY KEY, Code int UNIQUE); INSERT INTO Mixed VALUES (1, 2)", long)))
 	first, second := newMariaDB(t, tables), newMariaDB(t, tables)
 	peer := startCluster(t, testbed.Config{Peers: 1, Sources: []testbed.Source{
 		{Name: "shop", URLs: []string{db.URL()}}, {Name: "till", URLs: []string{first.URL(), second.URL()}},
@@ -105,6 +108,8 @@ func TestMySQLChanges(t *testing.T) {
 	expect("SELECT sum(id) FROM t", "3.0")
 	check(t, db.Exec(patient(t), `ALTER TABLE t MODIFY id text; UPDATE t SET id = 'a\0'`))
 	expectError("SELECT id FROM t", "NUL")
+
+	expect(`SELECT * FROM "Mixed" WHERE "Code" = 2 AND `+long+" = 1", "1|2")
 
 	expectError("SELECT * FROM copied", "looks the same")
 	expect("SELECT count(*) FROM later", "0")

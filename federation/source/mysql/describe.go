@@ -88,7 +88,6 @@ type description struct {
 	engine  string
 	columns []*column
 	indexes []*index
-	checks  []string
 }
 
 type index struct {
@@ -104,9 +103,9 @@ type index struct {
 func readLayouts(ctx context.Context, c *conn, of tableName) (map[string]*layout, error) {
 	found := map[string]*description{}
 	var err error
-	// The catalog matches names without regard to case, so we do it again.
-	read := func(columns, view, schemaColumn, order string, add func(*description, []driver.Value)) {
-		where := schemaColumn + " = " + quoteText(of.schema)
+	// The catalog may match a table's name without regard to case, so we do it again.
+	read := func(columns, view, order string, add func(*description, []driver.Value)) {
+		where := "table_schema = " + quoteText(of.schema)
 		if of.name != "" {
 			where += " AND table_name = " + quoteText(of.name)
 		}
@@ -122,20 +121,56 @@ func readLayouts(ctx context.Context, c *conn, of tableName) (map[string]*layout
 			return nil
 		})
 	}
-	read("table_type, engine, table_rows, data_length, table_comment", "tables", "table_schema", "", (*description).addTable)
+	read("table_type, engine, table_rows, data_length, table_comment", "tables", "", (*description).addTable)
 	read(`column_name, data_type, column_type, character_set_name, numeric_precision, COALESCE(numeric_scale, datetime_precision),
-		character_maximum_length, is_nullable, column_comment, privileges`, "columns", "table_schema", " ORDER BY ordinal_position", (*description).addColumn)
-	read("index_name, non_unique, column_name, cardinality", "statistics", "table_schema", " ORDER BY seq_in_index", (*description).addIndexColumn)
-	if c.mariaDB {
-		read("check_clause", "check_constraints", "constraint_schema", "", func(d *description, row []driver.Value) { d.checks = append(d.checks, text(row[0])) })
+		character_maximum_length, is_nullable, column_comment, privileges`, "columns", " ORDER BY ordinal_position", (*description).addColumn)
+	read("index_name, non_unique, column_name, cardinality", "statistics", " ORDER BY seq_in_index", (*description).addIndexColumn)
+	if err != nil {
+		return nil, err
 	}
 	layouts := map[string]*layout{}
 	for name, d := range found {
+		if err := d.findJSON(ctx, c); err != nil {
+			return nil, err
+		}
 		if len(d.columns) > 0 {
 			layouts[name] = d.layout()
 		}
 	}
-	return layouts, err
+	return layouts, nil
+}
+
+// findJSON marks MariaDB's JSON columns. Their checks are hidden in the catalog
+// from a user who may only read the table, but not in its definition.
+func (d *description) findJSON(ctx context.Context, c *conn) error {
+	if !c.mariaDB || !slices.ContainsFunc(d.columns, func(c *column) bool { return c.dataType == "longtext" }) {
+		return nil
+	}
+	sql, err := definition(ctx, c, d.table)
+	if errorNumber(err) == unknownTable {
+		d.columns, err = nil, nil // it has just been dropped
+	}
+	sql = strings.ReplaceAll(sql, ",\n", "\n")
+	for _, column := range d.columns {
+		column.checkedJSON = strings.Contains(sql, " CHECK (json_valid("+quoteName(column.Name)+"))\n")
+	}
+	return err
+}
+
+// definition returns a table's CREATE TABLE. It is empty for a view, and for a
+// user who has privileges only on columns.
+func definition(ctx context.Context, c *conn, t *source.Table) (sql string, err error) {
+	if t.Kind == source.View {
+		return "", nil
+	}
+	err = c.query(ctx, "SHOW CREATE TABLE "+nameOf(t).sql(), func(row []driver.Value) error {
+		sql = text(row[1])
+		return nil
+	})
+	if errorNumber(err) == tableDenied {
+		return "", nil
+	}
+	return sql, err
 }
 
 func (d *description) addTable(row []driver.Value) {
@@ -180,8 +215,7 @@ func (d *description) layout() *layout {
 	l := &layout{table: t, engine: d.engine, columns: map[string]*column{}}
 	var facts []string
 	for _, c := range d.columns {
-		c.checkedJSON = slices.Contains(d.checks, "json_valid("+quoteName(c.Name)+")")
-		c.Type = c.pgType()
+		c.Type, c.inView = c.pgType(), t.Kind == source.View
 		c.NotNull, c.Width = c.NotNull && enforced && !c.dated(), c.width()
 		l.columns[c.Name], t.Columns = c, append(t.Columns, c.Column)
 		facts = append(facts, fmt.Sprintf("%q %d %d %t", c.Name, c.Type.OID, c.Type.Mod, c.NotNull))

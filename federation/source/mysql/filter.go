@@ -153,7 +153,7 @@ func (w *conditions) comparison(name string, left *expr.Expr, right []*expr.Expr
 	if name == "!~~" {
 		word = " NOT LIKE "
 	}
-	return c.unicode() + " COLLATE utf8mb4_bin" + word + literal, c.Type.IsText() && !bytes.HasSuffix(right[0].Value, []byte(`\`))
+	return c.unicode() + " COLLATE utf8mb4_bin" + word + literal, c.Type.IsText() && !c.inView && !bytes.HasSuffix(right[0].Value, []byte(`\`))
 }
 
 // column returns the column that e is, apart from casts that change no value.

@@ -196,3 +196,18 @@ func TestKeyForms(t *testing.T) {
 		}
 	}
 }
+
+// A server moves a condition on a view's grouping column below the grouping,
+// where one that tells 'a' from 'A' would split a group.
+func TestConditionsDoNotChangeAViewsGroups(t *testing.T) {
+	u := newUpstream(t, `CREATE TABLE t (code varchar(5)); INSERT INTO t VALUES ('a'), ('A'), ('A');
+		CREATE VIEW totals AS SELECT COUNT(*) AS n, code FROM t GROUP BY code`)
+	totals := u.table("totals")
+	snap := u.open(totals)
+	for name, constant := range map[string]string{"=": "a", "<>": "A", "~~": "a%", "!~~": "A%"} {
+		filter := expr.Operator(name, sqltype.Bool, expr.Ref(expr.Column{ID: 2, Type: totals.Columns[1].Type}), expr.Const(sqltype.Text, []byte(constant)))
+		if got := firstColumn(t, snap, &source.Scan{Table: totals, Columns: []int{0, 1}, Filter: []*expr.Expr{filter}}); !slices.Equal(got, []string{"3"}) {
+			t.Errorf("with code %s %q the group has %q rows, want 3", name, constant, got)
+		}
+	}
+}

@@ -146,6 +146,9 @@ func (c *column) in(t sqltype.Type, values *vector.Vector, negated bool, limit i
 	}
 	operand, operator := c.operand(), " IN ("
 	if c.Type.IsText() && (negated || !c.holds(values)) {
+		if c.inView {
+			return "", false
+		}
 		operand = c.bytewise()
 	}
 	if negated {

@@ -19,7 +19,7 @@ import (
 // slow client. Limits on a statement's time stand.
 var sessionSQL = []string{
 	`SET NAMES utf8mb4, sql_mode = '', time_zone = '+00:00', autocommit = 1, completion_type = 0,
-		sql_select_limit = 18446744073709551615, sql_big_selects = 1, sql_auto_is_null = 0,
+		sql_select_limit = 18446744073709551615, sql_big_selects = 1, sql_auto_is_null = 0, sql_quote_show_create = 1,
 		net_write_timeout = 2000000, wait_timeout = 2000000, lock_wait_timeout = 2000000
 		/*!80003 , information_schema_stats_expiry = 0 */
 		/*M!100318 , system_versioning_asof = DEFAULT, in_predicate_conversion_threshold = 0,

@@ -2,7 +2,6 @@ package mysql
 
 import (
 	"context"
-	"database/sql/driver"
 	"regexp"
 	"slices"
 	"strings"
@@ -111,16 +110,11 @@ var nextID = regexp.MustCompile(`(?m)^(\) ENGINE=\w+) AUTO_INCREMENT=\d+`)
 // no longer see it. The catalog is slow, so it is asked only if the table's
 // definition has changed or cannot vouch for it, as that of a view cannot.
 func (s *shard) currentLayout(ctx context.Context, c *conn, t *source.Table) (*layout, error) {
-	name, stamp := nameOf(t), ""
-	if t.Kind != source.View {
-		err := c.query(ctx, "SHOW CREATE TABLE "+name.sql(), func(row []driver.Value) error {
-			stamp = nextID.ReplaceAllString(text(row[1]), "$1")
-			return nil
-		})
-		if err != nil && errorNumber(err) != tableDenied {
-			return nil, err
-		}
+	sql, err := definition(ctx, c, t)
+	if err != nil {
+		return nil, err
 	}
+	name, stamp := nameOf(t), nextID.ReplaceAllString(sql, "$1")
 	if last, ok := s.layouts.Load(name); ok {
 		if l := last.(*layout); l.stamp == stamp && l.table.Signature == t.Signature {
 			return l, nil

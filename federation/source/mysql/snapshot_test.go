@@ -9,6 +9,7 @@ import (
 
 	"starcast/federation/source"
 	"starcast/internal/sqlerr"
+	"starcast/internal/sqltype"
 )
 
 const twoTables = "CREATE TABLE a (id int); CREATE TABLE b (id int); INSERT INTO a VALUES (1); INSERT INTO b VALUES (1);"
@@ -178,4 +179,14 @@ func TestNothingButReading(t *testing.T) {
 			t.Errorf("%s: got %v, want %q", script, err, want)
 		}
 	}
+}
+
+func TestTablePrivilegeIsEnoughToSeeJSON(t *testing.T) {
+	u := newUpstream(t, "CREATE TABLE Été (doc json); CREATE TABLE été (id int)")
+	u.exec(fmt.Sprintf("REVOKE SELECT ON %[1]s.* FROM %[1]s; GRANT SELECT ON Été TO %[1]s; GRANT SELECT ON été TO %[1]s", u.Name))
+	table := u.table("Été")
+	if len(table.Columns) != 1 || table.Columns[0].Type.OID != sqltype.JSONBOID {
+		t.Errorf("got %+v", table.Columns)
+	}
+	wantRows(t, u.open(table), table, "")
 }

@@ -22,6 +22,9 @@ type column struct {
 	// checkedJSON marks text that MariaDB keeps valid as JSON, which is all that
 	// its JSON type is.
 	checkedJSON bool
+	// inView forbids conditions that tell apart text which the collation does not.
+	// The server may apply them before the view's GROUP BY, and so split a group.
+	inView bool
 }
 
 // plainTypes has the mappings that depend on the type's name alone. TINYINT(1)

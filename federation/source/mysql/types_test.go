@@ -78,9 +78,10 @@ func newSpecimens(t *testing.T) (*upstream, *pgtest.Database, []specimen) {
 	var ours, theirs strings.Builder
 	for i, m := range mappings {
 		index := ", KEY (v)"
-		if m.upstream == "json" || m.upstream == "point" {
+		switch m.upstream {
+		case "json", "point":
 			index = ""
-		} else if m.upstream == "text" || m.upstream == "blob" {
+		case "text", "blob":
 			index = ", KEY (v(2))"
 		}
 		fmt.Fprintf(&ours, "CREATE TABLE t%d (id int PRIMARY KEY, v %s%s); CREATE VIEW v%[1]d AS SELECT DISTINCT * FROM t%[1]d;", i, m.upstream, index)
