@@ -20,11 +20,17 @@ import (
 
 // openDuckDB loads every table into an in-memory database of this process.
 func openDuckDB(ctx context.Context, b *bed) (*instance, error) {
-	db, err := sql.Open("duckdb", "?autoinstall_known_extensions=false")
+	return startDuckDB(func(db *sql.DB) error { return b.loadDuckDB(ctx, db) })
+}
+
+const duckDBInMemory = "?autoinstall_known_extensions=false"
+
+func startDuckDB(fill func(*sql.DB) error) (*instance, error) {
+	db, err := sql.Open("duckdb", duckDBInMemory)
 	if err != nil {
 		return nil, err
 	}
-	if err := b.loadDuckDB(ctx, db); err != nil {
+	if err := fill(db); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
 	return &instance{stop: db.Close, connect: func(ctx context.Context) (client, error) {

@@ -26,6 +26,8 @@ func (e engine) String() string { return e.name }
 type instance struct {
 	connect func(context.Context) (client, error)
 	stop    func() error // nil if there is nothing to stop
+	// prepare, if set, runs before each query and is not timed.
+	prepare func(context.Context) error
 }
 
 // client runs one query at a time. After an error it is closed, not reused.

@@ -113,6 +113,11 @@ func (l *lane) heat(ctx context.Context, round, query int, t *timing) error {
 			return err
 		}
 	}
+	if l.instance.prepare != nil {
+		if err := l.instance.prepare(ctx); err != nil {
+			return err
+		}
+	}
 	limited, cancel := context.WithTimeout(ctx, l.timeout)
 	defer cancel()
 	attempts := make([]attempt, len(l.clients))

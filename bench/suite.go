@@ -42,7 +42,8 @@ var suites = func() (all []suite) {
 		suffix := "-" + string(keys)
 		if keys == ssb.Dense {
 			suffix = ""
-			all = append(all, suite{"latency", d, measureLatency}, suite{"export", d, measureExport}, suite{"ssb-mysql", d, race(ssbQueries, mysqlEngines...)})
+			all = append(all, suite{"latency", d, measureLatency}, suite{"export", d, measureExport}, suite{"ssb-mysql", d, race(ssbQueries, mysqlEngines...)},
+				suite{"ssb-parquet", d, race(ssbQueries, parquetEngines...)})
 		}
 		all = append(all,
 			suite{"ssb" + suffix, d, race(ssbQueries)},

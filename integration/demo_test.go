@@ -41,7 +41,7 @@ func TestDemoExitsWithoutATerminal(t *testing.T) {
 	if err != nil {
 		t.Fatalf("%v:\n%s", err, output)
 	}
-	requireMentions(t, string(output), "40%", "BROADCAST", "JAPAN", "(5 rows)", "Time: ", "Broadcast Hash Join", "psql 'postgres://")
+	requireMentions(t, string(output), "40%", "BROADCAST", "JAPAN", "JPY", "(5 rows)", "Time: ", "Broadcast Hash Join", "psql 'postgres://")
 	check(t, remains(t, folder))
 }
 

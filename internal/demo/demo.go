@@ -4,10 +4,13 @@ package demo
 
 import (
 	"context"
+	_ "embed"
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -48,6 +51,7 @@ func Run(ctx context.Context, options Options) error {
 type demo struct {
 	Options
 	servers [1 + peers]*testbed.Server // the dimensions', then the shards'
+	folder  *testbed.Folder
 	cluster *testbed.Cluster
 }
 
@@ -62,8 +66,12 @@ func (d *demo) run(ctx context.Context) error {
 	if err := d.load(ctx, site); err != nil {
 		return err
 	}
+	sheets, err := d.writeMarkets()
+	if err != nil {
+		return err
+	}
 	d.say("Starting %d Starcast peers, one for each shard.", peers)
-	d.cluster, err = testbed.StartCluster(ctx, d.Binary, testbed.Config{Peers: peers, Sources: site.Sources("crm", "sales")})
+	d.cluster, err = testbed.StartCluster(ctx, d.Binary, testbed.Config{Peers: peers, Sources: append(site.Sources("crm", "sales"), sheets)})
 	if err != nil {
 		return err
 	}
@@ -126,10 +134,26 @@ func (d *demo) load(ctx context.Context, site *testbed.Site) error {
 	}})
 }
 
+//go:embed markets.csv
+var markets []byte
+
+// writeMarkets puts a CSV file where the user can edit it, and returns its source.
+func (d *demo) writeMarkets() (source testbed.Source, err error) {
+	if d.folder, err = testbed.NewFolder(); err != nil {
+		return source, err
+	}
+	path := filepath.Join(d.folder.Path, "markets.csv")
+	d.say("Writing %s, which is the table sheets.markets.", path)
+	return testbed.Source{Name: "sheets", Files: map[string]map[string]any{"markets": {"path": path}}}, os.WriteFile(path, markets, 0o600)
+}
+
 func (d *demo) stop() error {
 	var errs []error
 	if d.cluster != nil {
 		errs = append(errs, d.cluster.Stop())
+	}
+	if d.folder != nil {
+		errs = append(errs, d.folder.Remove())
 	}
 	for _, server := range d.servers {
 		if server != nil {

@@ -12,12 +12,14 @@ import (
 	"starcast/internal/testbed"
 )
 
-const join = `SELECT /*+ BROADCAST(c, d) */ c.c_nation AS nation, count(*) AS lines, sum(o.lo_revenue) AS revenue
+const join = `SELECT /*+ BROADCAST(c, d, m) */ m.nation, m.currency, count(*) AS lines,
+       sum(o.lo_revenue) AS revenue, sum(o.lo_revenue * m.commission) AS commission
 FROM sales.lineorder o
 JOIN crm.customer c ON c.c_custkey = o.lo_custkey
 JOIN crm.dates d ON d.d_datekey = o.lo_orderdate
+JOIN sheets.markets m ON m.nation = c.c_nation
 WHERE c.c_region = 'ASIA' AND d.d_year = 1997
-GROUP BY c.c_nation
+GROUP BY m.nation, m.currency
 ORDER BY revenue DESC`
 
 // showJoin prints the join, its rows, the time that it took, and its plan.
