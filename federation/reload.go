@@ -70,7 +70,7 @@ func (p *Peer) reload(ctx context.Context, next *config.Config) error {
 
 	// From here on the new configuration is in effect.
 	p.config.Store(next)
-	p.sources = append(sources, system)
+	p.sources = append(slices.Clip(sources), system)
 	err = errors.Join(p.server.SetUsers(passwordsOf(next)), p.catalogs.replace(ctx, p.sources, changed))
 	if certificate != nil {
 		err = errors.Join(err, p.server.SetCertificate(certificate))

@@ -55,18 +55,18 @@ sources:
   sales:
     shards: [{url: %q, replicas: [%q]}, {url: %q}]
     tables: {oders: {cache: true}}
-views: {broken: SELECT nmae FROM d_store}
+  lake: {files: {gone: gone.csv}}
+views: {broken: SELECT nickname FROM d_store}
 users: [{name: ann, password: secret, allow: [crm.d_stoer]}]
 tls: {cert: %q, key: %[6]q}
 `, as("sesame"), as("not-the-password"), site.Shards[0].URL(), site.Shards[0].Server.Database("absent").URL(), site.Shards[1].URL(), pemFile))
-	t.Log(output)
 	requireMentions(t, output,
 		"may not read all of d_gate", "GRANT SELECT",
 		"PROBLEM  shard locked", "Fix: Correct the user name or the password",
 		"PROBLEM  replica of sales/1", `"absent"`,
 		"PROBLEM  table sales.currency", "replicated: true",
 		"PROBLEM  table sales.f_sale", "different types",
-		`no table "oders"`, "PROBLEM  views", "nmae", "crm.d_stoer", "PROBLEM  certificate: expired",
-		"7 problems, 2 warnings")
+		`no table "oders"`, "PROBLEM  views", "nickname", "crm.d_stoer", "PROBLEM  certificate: expired",
+		"PROBLEM  table lake.gone", "gone.csv", "8 problems, 2 warnings")
 	requireSilence(t, output, "sesame", "not-the-password")
 }

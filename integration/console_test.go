@@ -196,7 +196,7 @@ func TestConsoleKeepsUsersApart(t *testing.T) {
 	requireMentions(t, fetch(t, http.MethodPost, as("ann", "sesame", cancel)), "404")
 	requireMentions(t, fetch(t, http.MethodGet, as(testbed.User, cluster.Password, cancel)), "405")
 	requireMentions(t, fetch(t, http.MethodPost, as(testbed.User, cluster.Password, cancel), "Sec-Fetch-Site", "same-site"), "403")
-	held.finish(t, "6")
+	held.finish(t)
 
 	// Wrong passwords here count on the SQL port too.
 	eventually(t, func() string { return fetch(t, http.MethodGet, as("ann", "wrong", "/")) }, "429")

@@ -6,7 +6,9 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"syscall"
@@ -14,6 +16,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"starcast/internal/config"
 	"starcast/internal/testbed"
 )
 
@@ -84,11 +87,11 @@ func holdQuery(t testing.TB, site *testbed.Site, url, sql string) *heldQuery {
 	return q
 }
 
-// finish lets the statement go on, and requires that it counts so many rows.
-func (q *heldQuery) finish(t testing.TB, count string) {
+// finish lets the statement go on, and requires that it counts all of shopScript's sales.
+func (q *heldQuery) finish(t testing.TB) {
 	t.Helper()
 	check(t, q.lock.Close(patient(t)))
-	if got, want := <-q.outcome, "[["+count+"]] <nil>"; got != want {
+	if got, want := <-q.outcome, "[[6]] <nil>"; got != want {
 		t.Fatalf("the running statement gave %s, want %s", got, want)
 	}
 }
@@ -130,9 +133,33 @@ func TestMetricsLogsAndDraining(t *testing.T) {
 	peer.Signal(syscall.SIGTERM)
 	eventually(t, get("/readyz"), "503", "draining")
 	requireMentions(t, get("/healthz")(), "200 OK")
-	held.finish(t, "6")
+	held.finish(t)
 	check(t, peer.Wait(patient(t)))
 	requireMentions(t, peer.Log(), `msg="slow query" query=`+held.id+" user=starcast", `first line\n-- second line`, "sqlstate=22012")
+}
+
+func TestUnreadyWithoutACompanion(t *testing.T) {
+	cluster := startCluster(t, edgeConfig(t, 1))
+	readiness := func() string { return fetch(t, http.MethodGet, "http://"+cluster.Peers[0].HTTP+"/readyz") }
+	files, err := filepath.Glob(filepath.Join(cluster.TempDir, "*", "data", "postmaster.pid"))
+	if len(files) != 1 {
+		t.Fatalf("found the companions %v: %v", files, err)
+	}
+	text, err := os.ReadFile(files[0])
+	check(t, err)
+	var pid int
+	_, err = fmt.Sscan(string(text), &pid)
+	check(t, err)
+	check(t, syscall.Kill(pid, syscall.SIGQUIT))
+	eventually(t, readiness, "503", "companion")
+	eventually(t, readiness, "200 OK")
+	requireRows(t, cluster.Peers[0], storeJoin, storeJoinRows)
+}
+
+func TestExampleConfigurationLoads(t *testing.T) {
+	t.Setenv("STARCAST_PASSWORD", "sesame")
+	_, err := config.Load("../packaging/starcast.yaml")
+	check(t, err)
 }
 
 // silentListener returns an address that takes connections and never answers.

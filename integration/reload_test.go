@@ -121,7 +121,7 @@ func TestReload(t *testing.T) {
 		"tls:", fmt.Sprintf("  extra: {url: %q}\ntls:", site.Oracle.URL()))
 	reload(t, peer, reloaded, "need a restart", "max_connections")
 	requireRows(t, peer, hits, "3")
-	held.finish(t, "6")
+	held.finish(t)
 	requireRows(t, peer, "TABLE totals", "3")
 	requireRows(t, peer, "SHOW starcast.broadcast_timeout", "7s")
 	requireCertificate(t, peer, "second")
@@ -155,7 +155,7 @@ func TestRollingReload(t *testing.T) {
 	requireCounts("6", "7", "6")
 	reload(t, a, reloaded)
 	requireCounts("7", "7", "6")
-	held.finish(t, "6")
+	held.finish(t)
 
 	// A peer that starts with the new file is let in by those that reloaded it.
 	check(t, c.Restart(patient(t)))

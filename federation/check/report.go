@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -39,7 +40,7 @@ func (r *Report) pass(subject, format string, args ...any) {
 // fail adds an error as a problem, with its hint as the fix.
 func (r *Report) fail(subject string, err error) {
 	e := sqlerr.From(err)
-	r.add(Problem, subject, strings.TrimSpace(err.Error()+"\n"+e.Detail), e.Hint)
+	r.add(Problem, subject, strings.TrimSpace(err.Error()+"\n"+e.Detail), cmp.Or(e.Hint, "Correct this, or the configuration that leads to it."))
 }
 
 // Count returns the number of findings with a verdict.

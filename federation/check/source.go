@@ -41,6 +41,9 @@ func describe(ctx context.Context, shard *catalog.Shard) (*source.Schema, error)
 
 // checkShards connects to each shard, and compares its collation with the catalog's.
 func checkShards(ctx context.Context, r *Report, s subject) {
+	if s.Kind == config.Files {
+		return // its shards are only shares of the work, and each table has its own error
+	}
 	for _, shard := range s.found.Shards {
 		name := "shard " + shard.Name
 		schema, err := describe(ctx, shard)
@@ -130,6 +133,9 @@ func unreadable(ctx context.Context, url, schema string) (role string, tables []
 // declared, and options that do not fit.
 func checkTables(_ context.Context, r *Report, s subject) {
 	if s.found.Err != nil {
+		if s.Kind == config.Files {
+			r.fail("source "+s.Name, s.found.Err)
+		}
 		return
 	}
 	before := len(*r)
@@ -141,7 +147,11 @@ func checkTables(_ context.Context, r *Report, s subject) {
 	for _, problem := range s.found.Problems {
 		r.fail("source "+s.Name, problem)
 	}
-	if shards := len(s.found.Shards); shards > 1 && len(*r) == before {
-		r.pass("source "+s.Name, "its %d shards agree on their tables, and hold no undeclared copy", shards)
+	switch {
+	case len(*r) > before:
+	case s.Kind == config.Files:
+		r.pass("source "+s.Name, "the files of %s can be read", plural(len(s.Files), "table"))
+	case len(s.Shards) > 1:
+		r.pass("source "+s.Name, "its %d shards agree on their tables, and hold no undeclared copy", len(s.Shards))
 	}
 }
