@@ -139,6 +139,28 @@ func TestAChangedFileIsNeverMixedIn(t *testing.T) {
 	})
 }
 
+func TestAFolderNamedLikeAFileStandsForItsFiles(t *testing.T) {
+	inEachStore(t, func(t *testing.T, put func(string, []byte), path func(string) string) {
+		put("a.parquet", ids(t, 1, 2, "a"))
+		put("b.parquet/part-0.parquet", ids(t, 2, 3, "b"))
+		put("b.parquet/more/part-1.parquet", ids(t, 3, 4, "b"))
+		put("b.parquet/_SUCCESS", nil)
+		put("b.parquet/_temporary/part-2.parquet", nil)
+		put("b.parquet.old/part-0.parquet", nil)
+		for pattern, want := range map[string]string{"a.parquet": "1", "b.parquet": "2 3", "*.parquet": "1 2 3"} {
+			snapshot, table := snapshotOf(t, open(t, path(pattern), 1)[0])
+			if got, err := scan(t, snapshot, source.Scan{Table: table, Columns: []int{0}}); strings.Join(got, " ") != want {
+				t.Errorf("%s: got %q and %v, want %s", pattern, got, err, want)
+			}
+		}
+		snapshot, table := snapshotOf(t, open(t, path("a.parquet"), 1)[0])
+		put("a.parquet", ids(t, 1, 3, "a"))
+		if _, err := scan(t, snapshot, source.Scan{Table: table, Columns: []int{0}}); !sqlerr.Is(err, sqlerr.SchemaChanged) {
+			t.Errorf("reading a replaced file gave %v", err)
+		}
+	})
+}
+
 func TestCopiesOfFilesHaveOneSignature(t *testing.T) {
 	signature := func(name string) string {
 		path := filepath.Join(t.TempDir(), "a.parquet")

@@ -81,5 +81,6 @@ func withFile(ctx context.Context, files *store.Set, object store.Object, use fu
 		return err
 	}
 	err = use(tabular.Input{ReaderAt: r, Name: files.Path(object), Size: object.Size, Remote: files.Remote()})
-	return cmp.Or(r.Close(), context.Cause(ctx), err)
+	closeErr := r.Close()
+	return cmp.Or(context.Cause(ctx), closeErr, err)
 }

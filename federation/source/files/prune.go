@@ -27,6 +27,9 @@ func always(func(int) tabular.Range) bool { return true }
 
 // mayPass returns the test for a condition. What it does not know passes.
 func mayPass(e *expr.Expr) test {
+	if e.Collated {
+		return always
+	}
 	var parts []test
 	switch e.Op {
 	case expr.OpAnd, expr.OpOr:

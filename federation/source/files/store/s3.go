@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awsconfig "github.com/aws/aws-sdk-go-v2/config"
@@ -24,6 +25,10 @@ import (
 
 	"starcast/internal/sqlerr"
 )
+
+// readTimeout ends a request to a server that has stopped answering. A read is
+// of a few megabytes.
+const readTimeout = 2 * time.Minute
 
 // bucket is the backend for S3. It connects when first used.
 type bucket struct {
@@ -163,7 +168,9 @@ func (r *remoteReader) ReadAt(p []byte, offset int64) (int, error) {
 	if wanted <= 0 {
 		return 0, io.EOF
 	}
-	body, err := r.bucket.NewRangeReader(r.ctx, r.key, offset, wanted, nil)
+	ctx, cancel := context.WithTimeout(r.ctx, readTimeout)
+	defer cancel()
+	body, err := r.bucket.NewRangeReader(ctx, r.key, offset, wanted, nil)
 	if gcerrors.Code(err) == gcerrors.NotFound {
 		return 0, changed(r.path)
 	} else if err != nil {

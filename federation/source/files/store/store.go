@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/bmatcuk/doublestar/v4"
 
@@ -28,7 +29,8 @@ type Object struct {
 type Reader interface {
 	io.ReaderAt
 	// Close fails with sqlerr.SchemaChanged if the file is no longer the object,
-	// in which case what was read is void. So may any read.
+	// in which case what was read is void. It also repeats why a read failed,
+	// which a library may have turned into a complaint about the contents.
 	Close() error
 }
 
@@ -68,7 +70,11 @@ func (s *Set) Path(object Object) string { return s.base + object.Name }
 // List returns the files in order of name. It fails with sqlerr.UndefinedFile if
 // there is none.
 func (s *Set) List(ctx context.Context) ([]Object, error) {
-	objects, err := s.backend.list(ctx, s.pattern)
+	pattern := s.pattern
+	if strings.HasSuffix(pattern, ".parquet") && !strings.Contains(pattern, "**") {
+		pattern += "{,/**/*.parquet}" // Spark writes a table as a folder with such a name
+	}
+	objects, err := s.backend.list(ctx, pattern)
 	if err != nil {
 		return nil, failure(err, "list", s.base+s.pattern)
 	}
@@ -93,7 +99,36 @@ func isHidden(name, pattern string) bool {
 
 // Open returns a reader of the object, whose reads fail once ctx ends.
 func (s *Set) Open(ctx context.Context, object Object) (Reader, error) {
-	return s.backend.open(ctx, object)
+	r, err := s.backend.open(ctx, object)
+	if err != nil {
+		return nil, err
+	}
+	return &watched{Reader: r, path: s.Path(object)}, nil
+}
+
+// watched remembers a failed read.
+type watched struct {
+	Reader
+	path   string
+	failed atomic.Pointer[error]
+}
+
+func (w *watched) ReadAt(p []byte, offset int64) (int, error) {
+	n, err := w.Reader.ReadAt(p, offset)
+	if err == nil || err == io.EOF {
+		return n, err
+	}
+	failed := failure(err, "read", w.path)
+	w.failed.CompareAndSwap(nil, &failed)
+	return n, failed
+}
+
+func (w *watched) Close() error {
+	err := w.Reader.Close()
+	if failed := w.failed.Load(); err == nil && failed != nil {
+		return *failed
+	}
+	return err
 }
 
 // Close ends the set's connections.
