@@ -132,7 +132,7 @@ func ordering(a, b sqltype.Type) comparer {
 		return func(a *vector.Vector, i int, b *vector.Vector, j int) int {
 			return numeric.Compare(a.NumberAt(i), b.NumberAt(j))
 		}
-	case isPlainText(a) && isPlainText(b) || a.OID == b.OID && a.OID == sqltype.UUIDOID:
+	case isPlainText(a) && isPlainText(b) || a.OID == sqltype.UUIDOID && b.OID == sqltype.UUIDOID:
 		return func(a *vector.Vector, i int, b *vector.Vector, j int) int { return bytes.Compare(a.At(i), b.At(j)) }
 	case a.OID == sqltype.DateOID && b.OID == sqltype.TimestampOID:
 		return compareDateTimestamp

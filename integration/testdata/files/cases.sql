@@ -49,7 +49,7 @@ select a.year, count(*), sum(b.amount) from event a join event b on a.id = b.id 
 select id, md5(payload) from event order by amount desc nulls last, id limit 5;
 
 -- name: keys-of-other-types
-select (select count(*) from event e join target t on e.amount = t.goal + 0.75 or false),
+select (select count(*) from event e join target t on e.amount = t.goal + 0.75),
   (select count(*) from event e join target t on e.at = t.due + interval '5 hours 9 minutes'),
   (select count(*) from event e join target t on e.id = t.goal),
   (select count(*) from event e join region r on e.year = r.region_id + 2023);

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"compress/gzip"
+	"errors"
 	"io"
 	"strings"
 
@@ -60,7 +61,7 @@ func decode(raw io.Reader, name, encodingName string) (t text, err error) {
 	}
 	buffered := bufio.NewReader(raw)
 	mark, err := buffered.Peek(3)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		return t, err
 	}
 	if string(mark) == "\ufeff" {

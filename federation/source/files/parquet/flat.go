@@ -110,7 +110,8 @@ func (r *flatReader) read(n int) (*vector.Vector, error) {
 
 // lookUp makes out of codes. Numbers are quicker to compute on written out.
 func (r *flatReader) lookUp(codes []uint32) error {
-	out, values, ok := &r.out, r.dictionary, true
+	var ok bool
+	out, values := &r.out, r.dictionary
 	out.Kind, out.Numeric, out.Scale, out.Nulls = values.Kind, values.Numeric, values.Scale, r.nulls
 	switch values.Kind {
 	case vector.Ints:

@@ -96,7 +96,7 @@ func TestEveryLayoutGivesTheSameRows(t *testing.T) {
 		for _, pages := range []pq.DataPageVersion{pq.DataPageV1, pq.DataPageV2} {
 			for _, pageSize := range []int64{200, 1 << 20} {
 				t.Run(fmt.Sprint(name, " ", pages, " ", pageSize), func(t *testing.T) {
-					properties := append(layout, pq.WithDataPageVersion(pages), pq.WithDataPageSize(pageSize), pq.WithBatchSize(170))
+					properties := append(slices.Clone(layout), pq.WithDataPageVersion(pages), pq.WithDataPageSize(pageSize), pq.WithBatchSize(170))
 					got, err := readAll(filetest.Parquet(t, fields, rows, properties...), Options{})
 					if err != nil || len(got) != len(rows) {
 						t.Fatalf("got %d rows and %v", len(got), err)
@@ -153,7 +153,11 @@ func TestInt96(t *testing.T) {
 	var contents bytes.Buffer
 	root := schema.MustGroup(schema.NewGroupNode("schema", pq.Repetitions.Required, schema.FieldList{schema.NewInt96Node("at", pq.Repetitions.Optional, -1)}, -1))
 	w := file.NewParquetWriter(&contents, root)
-	column, err := w.AppendRowGroup().NextColumn()
+	group, err := w.AppendRowGroupChecked()
+	if err != nil {
+		t.Fatal(err)
+	}
+	column, err := group.NextColumn()
 	if err == nil {
 		_, err = column.(*file.Int96ColumnChunkWriter).WriteBatch([]pq.Int96{value}, []int16{0, 1}, nil)
 	}

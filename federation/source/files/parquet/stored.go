@@ -29,6 +29,7 @@ type storedReader struct {
 }
 
 func newStoredReader(column *schema.Column, pages file.PageReader) *storedReader {
+	//nolint:staticcheck // nothing else decodes pages that the caller has begun to read
 	r := &storedReader{column: file.NewColumnReader(column, pages, memory.DefaultAllocator, &decoderBuffers), kind: vector.Bytes}
 	switch c := r.column.(type) {
 	case *file.BooleanColumnChunkReader:

@@ -115,7 +115,7 @@ type watched struct {
 
 func (w *watched) ReadAt(p []byte, offset int64) (int, error) {
 	n, err := w.Reader.ReadAt(p, offset)
-	if err == nil || err == io.EOF {
+	if err == nil || err == io.EOF { //nolint:errorlint // a wrapped EOF is a connection that broke
 		return n, err
 	}
 	failed := failure(err, "read", w.path)
