@@ -19,6 +19,8 @@ type Announcement struct {
 	// Inline is the only block of a table so small that to ask for it would
 	// cost more than to carry it.
 	Inline []byte `json:",omitempty"`
+	// Pushed says that gossip is bringing the only block to the peers on the route.
+	Pushed bool `json:",omitempty"`
 }
 
 // maxInline is the size of the largest block that an announcement carries.

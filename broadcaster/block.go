@@ -30,7 +30,8 @@ type block struct {
 	account *memory.Account
 	sent    atomic.Int64
 
-	data []byte // as it is sent, and checked; nil until it has arrived
+	data    []byte        // as it is sent, and checked
+	arrived chan struct{} // closed when data is set
 	// fetching has a gate for each route. With one for all, two peers that are
 	// each other's parent in two routes could wait on each other.
 	fetching map[string]gate
@@ -62,7 +63,7 @@ func (g gate) leave() { <-g }
 func (b *Broadcaster) ref(info BlockInfo) *block {
 	k := b.blocks[info.Hash]
 	if k == nil {
-		k = &block{info: info, account: b.budget.Open(), fetching: map[string]gate{}, decoding: newGate()}
+		k = &block{info: info, account: b.budget.Open(), arrived: make(chan struct{}), fetching: map[string]gate{}, decoding: newGate()}
 		if info.Hash != "" {
 			b.blocks[info.Hash] = k
 		}
@@ -114,7 +115,7 @@ func (b *Broadcaster) dataOf(k *block) []byte {
 
 // store gives a block its bytes, which the caller has checked.
 func (b *Broadcaster) store(k *block, data []byte) error {
-	if b.dataOf(k) != nil {
+	if data == nil || b.dataOf(k) != nil {
 		return nil
 	}
 	if err := b.reserve(k.account, int64(len(data))); err != nil {
@@ -127,6 +128,7 @@ func (b *Broadcaster) store(k *block, data []byte) error {
 		return nil
 	}
 	k.data = data
+	close(k.arrived)
 	return nil
 }
 

@@ -145,7 +145,7 @@ func TestFirstOfEightSendsAtMostThreeCopies(t *testing.T) {
 
 func TestGossipAloneDelivers(t *testing.T) {
 	peers, names := start(t, 5, Options{})
-	for i, rows := range []int{3, 8000, 50_000} {
+	for i, rows := range []int{8000, 50_000} {
 		publish(t, peers[0], fmt.Sprint(rows), rows, names)
 		for _, b := range peers[1:] {
 			eventually(t, func() bool {
@@ -153,6 +153,33 @@ func TestGossipAloneDelivers(t *testing.T) {
 				return len(list) == i+1 && !slices.ContainsFunc(list, func(info Info) bool { return info.Pins > 0 })
 			})
 		}
+	}
+}
+
+func TestOneBlockArrivesOnce(t *testing.T) {
+	peers, names := start(t, 3, Options{})
+	for _, rows := range []int{3, 8000} {
+		table := publish(t, peers[0], fmt.Sprint(rows), rows, names)
+		getEverywhere(t, peers, table)
+		a := table.Announcement
+		if got, want := bytesSent(peers[0], a.Name), 2*(a.Blocks[0].Size-int64(len(a.Inline))); got != want {
+			t.Errorf("%d rows: sent %d bytes, want %d", rows, got, want)
+		}
+	}
+}
+
+func TestDictionariesCountTowardsTheLimit(t *testing.T) {
+	peers, _ := start(t, 1, Options{})
+	values := &vector.Vector{Kind: vector.Bytes, Offsets: []int32{0, 5000, 10_000}, Data: make([]byte, 10_000)}
+	batch := &vector.Batch{Rows: 2, Columns: []*vector.Vector{{Kind: vector.Dict, Codes: []uint32{0, 1}, Values: values}}}
+	w := peers[0].NewWriter(t.Context(), "t", nil, 15_000)
+	defer w.Abort()
+	if err := errors.Join(w.Add(batch), w.Add(batch)); err != nil {
+		t.Fatalf("one dictionary counted twice: %v", err)
+	}
+	batch.Columns[0].Values = values.Clone()
+	if err := w.Add(batch); !errors.Is(err, ErrTooLarge) {
+		t.Fatalf("a second dictionary gave %v", err)
 	}
 }
 

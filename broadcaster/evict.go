@@ -77,6 +77,10 @@ func (b *Broadcaster) unpin(e *entry) {
 		b.remove(e)
 		return
 	}
+	if len(e.blocks) > 0 && e.blocks[0].info.Hash == "" {
+		// With no checksum, no later table will be found to be this one.
+		e.closeDerived()
+	}
 	var tables int
 	var bytes int64
 	for _, e := range b.entries {
@@ -100,13 +104,18 @@ func (b *Broadcaster) unpin(e *entry) {
 // to be as large as the rows.
 func (e *entry) footprint() int64 { return e.bytes * int64(1+len(e.derived)) }
 
-func (b *Broadcaster) remove(e *entry) (freed int64) {
-	delete(b.entries, e.identity)
+func (e *entry) closeDerived() {
 	for _, d := range e.derived {
 		if d.value != nil {
 			d.value.Close()
 		}
 	}
+	clear(e.derived)
+}
+
+func (b *Broadcaster) remove(e *entry) (freed int64) {
+	delete(b.entries, e.identity)
+	e.closeDerived()
 	for _, k := range e.blocks {
 		freed += b.unref(k)
 	}

@@ -18,7 +18,7 @@ func (b *Broadcaster) tell(a Announcement, only *block, data []byte) {
 	if len(children) == 0 {
 		return
 	}
-	a.Inline = nil
+	a.Pushed = false
 	line, _ := json.Marshal(a) // strings and numbers always marshal
 	news := slices.Concat(line, []byte{'\n'}, data)
 	for _, child := range children {

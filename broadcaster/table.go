@@ -3,7 +3,9 @@ package broadcaster
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -13,6 +15,10 @@ import (
 
 // parallelBlocks is how many blocks of a table are worked on at once.
 const parallelBlocks = 8
+
+// pushWait is how long a block that gossip is bringing is waited for. To ask for
+// it at once would have it sent twice.
+const pushWait = 200 * time.Millisecond
 
 // Table is one pin on a version of a table, which keeps it in memory until
 // Release. The publisher must keep its pin until the other peers have theirs.
@@ -69,7 +75,7 @@ func (b *Broadcaster) get(ctx context.Context, a Announcement, data []byte) (*Ta
 	b.mu.Unlock()
 
 	if !loaded {
-		if err := b.load(ctx, e, a.Route, data); err != nil {
+		if err := b.load(ctx, e, a, data); err != nil {
 			t.Release()
 			return nil, err
 		}
@@ -103,16 +109,22 @@ func (t *Table) gather() {
 	}
 }
 
-func (b *Broadcaster) load(ctx context.Context, e *entry, route Route, data []byte) error {
+func (b *Broadcaster) load(ctx context.Context, e *entry, a Announcement, data []byte) error {
 	if len(e.blocks) == 1 && data != nil && hashOf(data) == e.blocks[0].info.Hash {
 		if err := b.store(e.blocks[0], data); err != nil {
 			return err
+		}
+	} else if len(e.blocks) == 1 && a.Pushed && slices.Contains(a.Route, b.node.Name()) {
+		select {
+		case <-e.blocks[0].arrived:
+		case <-time.After(pushWait):
+		case <-ctx.Done():
 		}
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelBlocks)
 	for _, k := range e.blocks {
-		group.Go(func() error { return b.loadBlock(ctx, k, route) })
+		group.Go(func() error { return b.loadBlock(ctx, k, a.Route) })
 	}
 	if err := group.Wait(); err != nil {
 		return fmt.Errorf("could not get broadcast %q: %w", e.name, err)
@@ -142,8 +154,8 @@ type derived struct {
 // Derive returns a value made from a table's rows, such as a hash table, and
 // builds it only if no user of this version has. The key must say all else that
 // the value depends on, the columns' types included. The value is valid while
-// t is pinned, and is closed when the table leaves memory, which may be long
-// after the query that built it; its Close must not call the Broadcaster.
+// t is pinned, and may be kept long after the query that built it; its Close
+// must not call the Broadcaster.
 func Derive[T Closer](ctx context.Context, t *Table, key string, build func() (T, error)) (value T, err error) {
 	key = fmt.Sprintf("%T %s", value, key)
 	t.b.mu.Lock()

@@ -44,6 +44,8 @@ type Writer struct {
 	mu           sync.Mutex
 	announcement Announcement
 	parts        []*part // the last is still open
+	// counted has the bytes of each dictionary that are in the table's size.
+	counted map[*vector.Vector]int64
 }
 
 // part is the rows of one block.
@@ -57,7 +59,7 @@ type part struct {
 // fails with ErrTooLarge when the rows take more bytes than that.
 func (b *Broadcaster) NewWriter(ctx context.Context, name string, peers []string, limit int64) *Writer {
 	w := &Writer{
-		b: b, limit: limit, account: b.budget.Open(), parts: []*part{{}},
+		b: b, limit: limit, account: b.budget.Open(), parts: []*part{{}}, counted: map[*vector.Vector]int64{},
 		announcement: Announcement{Name: name, Route: newRoute(b.node.Name(), peers)},
 	}
 	w.ctx, w.cancel = context.WithCancelCause(ctx)
@@ -74,7 +76,7 @@ func (w *Writer) Add(batch *vector.Batch) error { return w.Keep(batch.Clone()) }
 func (w *Writer) Keep(batch *vector.Batch) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	a, size := &w.announcement, batch.Size()
+	a, size := &w.announcement, w.sizeOf(batch)
 	if w.limit > 0 && a.Bytes+size > w.limit {
 		w.cancel(sqlerr.New(sqlerr.ProgramLimitExceeded, "broadcast %q %w of %d bytes", a.Name, ErrTooLarge, w.limit))
 	}
@@ -98,6 +100,22 @@ func (w *Writer) Keep(batch *vector.Batch) error {
 		w.place(batch.Slice(int(from), int(to)), size*to/rows-size*from/rows)
 	}
 	return nil
+}
+
+// sizeOf returns what a batch adds to the table. A dictionary counts by the rows
+// that refer to it until all of it has: a few rows of a large cached table do not
+// bring all its values along.
+func (w *Writer) sizeOf(batch *vector.Batch) int64 {
+	size := batch.Size()
+	for _, v := range batch.Columns {
+		if v.Kind == vector.Dict {
+			whole := v.Values.Size()
+			more := min(whole*int64(batch.Rows)/int64(max(v.Values.Len(), 1)), whole-w.counted[v.Values])
+			w.counted[v.Values] += more
+			size += more
+		}
+	}
+	return size
 }
 
 // place puts a batch in the open part, or if it does not fit, seals that part
@@ -178,12 +196,13 @@ func (w *Writer) Finish() (*Table, error) {
 			a.Inline = data
 		}
 	}
+	news := len(a.Blocks) > 0 && a.Inline == nil && e.announced != a.Route.key()
+	a.Pushed = news && data != nil
 	t := b.pin(a, e)
-	fresh := len(a.Blocks) > 0 && e.announced != a.Route.key()
 	e.loaded, e.announced = true, a.Route.key()
 	b.mu.Unlock()
 
-	if fresh {
+	if news {
 		b.tell(a, blocks[0], data)
 	}
 	t.gather()

@@ -3,7 +3,6 @@ package coordinator
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"sync"
 
@@ -18,27 +17,24 @@ const (
 	skewRows   = 10000
 )
 
-// filledExchange has, for each peer that holds any, its rows in each partition.
-type filledExchange struct{ rows map[string][]int64 }
-
 // fill runs the stages that write an exchange.
-func (x *execution) fill(ctx context.Context, e *plan.Exchange) (*filledExchange, error) {
-	return x.exchanges.get(e, func() (*filledExchange, error) {
+func (x *execution) fill(ctx context.Context, e *plan.Exchange) (worker.Holdings, error) {
+	return x.exchanges.get(e, func() (worker.Holdings, error) {
 		if err := x.prepareAll(ctx, e.Stages); err != nil {
 			return nil, err
 		}
-		filled := &filledExchange{rows: map[string][]int64{}}
+		holdings := worker.Holdings{}
 		var mu sync.Mutex
-		return filled, inParallel(ctx, e.Stages, func(ctx context.Context, stage *plan.Stage) error {
+		return holdings, inParallel(ctx, e.Stages, func(ctx context.Context, stage *plan.Stage) error {
 			reports, err := x.stream(ctx, stage, e, nil)
 			mu.Lock()
 			defer mu.Unlock()
 			for _, report := range reports {
-				if filled.rows[report.Peer] == nil {
-					filled.rows[report.Peer] = make([]int64, e.Partitions)
+				if holdings[report.Peer] == nil {
+					holdings[report.Peer] = make([]int64, e.Partitions)
 				}
 				for i, rows := range report.Partitions {
-					filled.rows[report.Peer][i] += rows
+					holdings[report.Peer][i] += rows
 				}
 			}
 			return err
@@ -50,14 +46,13 @@ func (x *execution) fill(ctx context.Context, e *plan.Exchange) (*filledExchange
 // with the fewest rows so far. The probe side of a join may be cut anywhere, so
 // a skewed partition of it stays with its holders, and a hot key does not pile
 // up on one peer.
-func (f *filledExchange) deal(stage *plan.Stage, peers []string) map[string][]worker.Partition {
-	holders := slices.Sorted(maps.Keys(f.rows))
+func deal(holdings worker.Holdings, stage *plan.Stage, peers []string) map[string][]worker.Partition {
 	count := stage.Exchange.Partitions
 	sizes, order := make([]int64, count), make([]int, count)
 	var total int64
 	for i := range count {
 		order[i] = i
-		for _, rows := range f.rows {
+		for _, rows := range holdings {
 			sizes[i], total = sizes[i]+rows[i], total+rows[i]
 		}
 	}
@@ -66,16 +61,16 @@ func (f *filledExchange) deal(stage *plan.Stage, peers []string) map[string][]wo
 	preserves := joins && stage.Builds[0].Probe.Track
 	tasks, load := map[string][]worker.Partition{}, map[string]int64{}
 	for _, i := range order {
-		own := slices.DeleteFunc(slices.Clone(holders), func(peer string) bool { return f.rows[peer][i] == 0 })
+		whole := holdings.Partition(i)
 		switch {
-		case len(own) == 0 && !preserves:
+		case sizes[i] == 0 && !preserves:
 		case joins && !preserves && sizes[i] >= max(skewRows, skewFactor*total/int64(count)):
-			for _, peer := range own {
-				tasks[peer], load[peer] = append(tasks[peer], worker.Partition{Number: i, Holders: []string{peer}}), load[peer]+f.rows[peer][i]
+			for peer, rows := range whole.Rows {
+				tasks[peer], load[peer] = append(tasks[peer], worker.Partition{Number: i, Rows: map[string]int64{peer: rows}}), load[peer]+rows
 			}
 		default:
 			peer := slices.MinFunc(peers, func(a, b string) int { return cmp.Compare(load[a], load[b]) })
-			tasks[peer], load[peer] = append(tasks[peer], worker.Partition{Number: i, Holders: own}), load[peer]+sizes[i]+1
+			tasks[peer], load[peer] = append(tasks[peer], whole), load[peer]+sizes[i]+1
 		}
 	}
 	return tasks

@@ -13,6 +13,7 @@ import (
 	"starcast/federation/logical"
 	"starcast/federation/plan"
 	"starcast/federation/planner"
+	"starcast/federation/worker"
 	"starcast/internal/codec"
 	"starcast/internal/sqlerr"
 	"starcast/internal/sqltype"
@@ -42,21 +43,30 @@ type execution struct {
 	placement
 	leases     leases
 	broadcasts memo[*plan.Broadcast, *broadcaster.Table]
-	exchanges  memo[*plan.Exchange, *filledExchange]
+	exchanges  memo[*plan.Exchange, worker.Holdings]
 	tables     memo[tableKey, []*vector.Batch]
 	closing    sync.Once
+	// explaining says that every stage must run, so that it can be reported on.
+	explaining bool
+	// streaming says that all is prepared, and rows may be reaching the client.
+	streaming bool
 
 	// mu guards the rest.
 	mu       sync.Mutex
 	profile  *plan.Profile
 	audience map[*plan.Broadcast][]string
 	cleanups []func()
+	// short is the first peer that ran out of memory.
+	short string
 }
 
 func (c *Coordinator) newExecution(ctx context.Context, request *Request, query *query, known *lessons) (*execution, error) {
 	bound, _, err := request.Bind(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if known.turn == nil && request.Transaction == nil && slices.ContainsFunc(bound.Tables, func(t *catalog.Table) bool { return !t.Source.Local }) {
+		defer c.Worker.Admit(ctx)()
 	}
 	x := &execution{
 		Coordinator: c, request: request, query: query, known: known, bound: bound, id: newID(), statement: ctx,
@@ -155,6 +165,7 @@ func (x *execution) run() (*Result, error) {
 
 // explain fills in the plan and its profile.
 func (x *execution) explain(analyze bool) error {
+	x.explaining = true
 	if err := x.makePlan(analyze); err != nil {
 		return err
 	}
@@ -205,7 +216,7 @@ func (x *execution) companionSQL(ctx context.Context, c *plan.Companion, names [
 	var relations []string
 	for _, input := range c.Inputs {
 		relation, err := x.request.Client.HandOver(x.statement, expr.Types(input.Stages[0].Output()), func(emit func(*vector.Batch) error) error {
-			return x.streamAll(ctx, input.Stages, inTurn(emit))
+			return x.streamAll(ctx, input.Stages, worker.InTurn(emit))
 		})
 		if err != nil {
 			return "", err

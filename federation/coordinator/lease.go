@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"starcast/cluster"
-	"starcast/federation/catalog"
 	"starcast/federation/plan"
 	"starcast/federation/source"
 	"starcast/federation/worker"
@@ -35,7 +34,11 @@ type leases struct {
 type pendingLease struct {
 	reads []worker.Read
 	done  chan struct{}
-	err   error // set before done is closed
+	// One of these is set before done is closed.
+	release func()
+	err     error
+	// stages are those that read the snapshot. execution.mu guards them.
+	stages map[*plan.Stage]bool
 }
 
 func (x *execution) lease(reads []worker.Read) *worker.Lease {
@@ -53,17 +56,19 @@ func (x *execution) lease(reads []worker.Read) *worker.Lease {
 // enlist has a peer keep the statement's state until the attempt ends.
 func (x *execution) enlist(peer string) error {
 	_, err := x.leases.enlisted.get(peer, func() (struct{}, error) {
-		return struct{}{}, x.hold(x.ctx, peer, x.lease(nil))
+		_, err := x.hold(x.ctx, peer, x.lease(nil))
+		return struct{}{}, err
 	})
 	return err
 }
 
-func (x *execution) hold(ctx context.Context, peer string, lease *worker.Lease) error {
-	release, err := x.Worker.Hold(ctx, peer, lease)
-	if err == nil {
+// hold takes a lease that ends with the attempt, unless it is released sooner.
+func (x *execution) hold(ctx context.Context, peer string, lease *worker.Lease) (release func(), err error) {
+	if release, err = x.Worker.Hold(ctx, peer, lease); err == nil {
+		release = sync.OnceFunc(release)
 		x.onClose(release)
 	}
-	return err
+	return release, err
 }
 
 // takeSnapshots starts to open every database that the statement names.
@@ -80,7 +85,7 @@ func (x *execution) takeSnapshots() {
 			x.leases.taking.Go(func() {
 				defer close(pending.done)
 				<-turn
-				pending.err = x.takeSnapshot(database, pending.reads)
+				pending.err = x.takeSnapshot(database, pending)
 			})
 		}
 	})
@@ -95,11 +100,10 @@ func (x *execution) listReads() {
 	for _, table := range x.bound.Tables {
 		x.place(table.Source)
 		// Any shard may be asked to join a sharded table with this one.
-		all := slices.ContainsFunc(x.bound.Tables, func(other *catalog.Table) bool { return other.Source == table.Source && other.Sharded() })
-		for _, shard := range x.shardsOf(table.Source, all) {
+		for _, shard := range x.shardsOf(table.Source, x.needsAll(table.Source)) {
 			database := table.Source.Shards[shard].Database()
 			if x.leases.databases[database] == nil {
-				x.leases.databases[database] = &pendingLease{done: make(chan struct{})}
+				x.leases.databases[database] = &pendingLease{done: make(chan struct{}), stages: map[*plan.Stage]bool{}}
 			}
 			pending := x.leases.databases[database]
 			pending.reads = append(pending.reads, worker.Read{TableRef: plan.RefTo(table), Shard: shard})
@@ -107,17 +111,17 @@ func (x *execution) listReads() {
 	}
 }
 
-func (x *execution) takeSnapshot(database string, reads []worker.Read) error {
+func (x *execution) takeSnapshot(database string, pending *pendingLease) (err error) {
 	ctx := x.ctx
 	if !x.known.inOrder && len(x.leases.databases) > 1 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, patience+rand.N(patience), errBusy)
 		defer cancel()
 	}
-	peer, lease := x.readers[database], x.lease(reads)
+	peer, lease := x.readers[database], x.lease(pending.reads)
 	t := x.request.Transaction
 	lease.Existing = t != nil && t.has(database)
-	err := x.hold(ctx, peer, lease)
+	pending.release, err = x.hold(ctx, peer, lease)
 	if t != nil && err == nil {
 		err = t.keep(ctx, x.Worker, peer, database, *lease)
 	}
@@ -128,18 +132,27 @@ func (x *execution) takeSnapshot(database string, reads []worker.Read) error {
 		// The files are not on that peer, so the others read its share.
 		return sqlerr.New(sqlerr.UndefinedFile, "%w", &cluster.UnreachableError{Peer: peer, Reason: err.Error(), Declined: true})
 	}
-	return err
+	return markDown(err, database)
 }
 
-func (p *pendingLease) wait() error {
-	<-p.done
-	return p.err
+// leaseOn returns the lease under which a scan reads one of its shards.
+func (x *execution) leaseOn(scan *plan.Scan, shard int) *pendingLease {
+	return x.leases.databases[scan.Table.Source.Shards[shard].Database()]
+}
+
+func (p *pendingLease) wait(ctx context.Context) error {
+	select {
+	case <-p.done:
+		return p.err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }
 
 // awaitSnapshots waits for all that were asked for.
 func (x *execution) awaitSnapshots() error {
 	for _, pending := range x.leases.databases {
-		if err := pending.wait(); err != nil {
+		if err := pending.wait(x.ctx); err != nil {
 			return err
 		}
 	}

@@ -42,6 +42,28 @@ func (x *execution) place(source *catalog.Source) {
 		}
 	}
 	x.homes[source.Name] = max(slices.Index(owners, x.self()), 0)
+	if home := source.Shards[x.homes[source.Name]]; slices.Contains(x.known.down, home.Database()) {
+		x.homes[source.Name] = max(x.firstUp(source), 0)
+	}
+}
+
+// firstUp returns the first shard that has not been found down, or -1.
+func (x *execution) firstUp(source *catalog.Source) int {
+	return slices.IndexFunc(source.Shards, func(s *catalog.Shard) bool { return !slices.Contains(x.known.down, s.Database()) })
+}
+
+// needsAll reports whether the statement reads a sharded table of a source.
+func (x *execution) needsAll(source *catalog.Source) bool {
+	return slices.ContainsFunc(x.bound.Tables, func(t *catalog.Table) bool { return t.Source == source && t.Sharded() })
+}
+
+// canDoWithout reports whether other shards have all that the statement reads
+// from a database that is down.
+func (x *execution) canDoWithout(database string) bool {
+	return !slices.ContainsFunc(x.bound.Tables, func(t *catalog.Table) bool {
+		return slices.ContainsFunc(t.Source.Shards, func(s *catalog.Shard) bool { return s.Database() == database }) &&
+			(t.Sharded() || x.firstUp(t.Source) < 0)
+	})
 }
 
 // shardsOf returns the shards to read: all, or the one for tables that all have.

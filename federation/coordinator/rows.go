@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 
+	"starcast/federation/worker"
 	"starcast/internal/sqltype"
 	"starcast/internal/vector"
 	"starcast/joinexec/expr"
@@ -30,10 +31,11 @@ func (x *execution) startRows() (*rows, error) {
 	if err := x.awaitSnapshots(); err != nil {
 		return nil, err
 	}
+	x.streaming = true
 	r := &rows{x: x, batches: make(chan *vector.Batch), returned: make(chan struct{})}
 	go func() {
 		defer close(r.batches)
-		r.err = x.streamAll(x.ctx, x.plan.Top(), inTurn(r.lend))
+		r.err = x.streamAll(x.ctx, x.plan.Top(), worker.InTurn(r.lend))
 	}()
 	if r.first = <-r.batches; r.first == nil && r.err != nil {
 		return nil, r.err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -25,16 +24,7 @@ func (x *execution) runStages(ctx context.Context, stages []*plan.Stage, emit wo
 	if err := x.prepareAll(ctx, stages); err != nil {
 		return err
 	}
-	return x.streamAll(ctx, stages, inTurn(emit))
-}
-
-func inTurn(emit worker.Emit) worker.Emit {
-	var mu sync.Mutex
-	return func(b *vector.Batch) error {
-		mu.Lock()
-		defer mu.Unlock()
-		return emit(b)
-	}
+	return x.streamAll(ctx, stages, worker.InTurn(emit))
 }
 
 // inParallel calls f for each item at once, and returns the first failure.
@@ -63,6 +53,7 @@ func (x *execution) survey(stages []*plan.Stage) {
 		switch {
 		case stage.Scan != nil:
 			x.takeSnapshots()
+			x.noteReader(stage)
 			peers = slices.Collect(maps.Keys(x.scanners(stage.Scan)))
 		case stage.Exchange != nil:
 			peers = x.peers()
@@ -80,7 +71,7 @@ func (x *execution) survey(stages []*plan.Stage) {
 }
 
 func (x *execution) prepare(ctx context.Context, stage *plan.Stage) error {
-	jobs := []func(context.Context) error{func(ctx context.Context) (err error) {
+	steps := []func(context.Context) error{func(ctx context.Context) (err error) {
 		switch {
 		case stage.Exchange != nil:
 			_, err = x.fill(ctx, stage.Exchange)
@@ -92,27 +83,24 @@ func (x *execution) prepare(ctx context.Context, stage *plan.Stage) error {
 		return err
 	}}
 	for _, build := range stage.Builds {
-		jobs = append(jobs, func(ctx context.Context) error {
+		steps = append(steps, func(ctx context.Context) error {
 			_, err := x.buildSource(ctx, build)
 			return err
 		})
 	}
-	return inParallel(ctx, jobs, func(ctx context.Context, job func(context.Context) error) error { return job(ctx) })
+	return inParallel(ctx, steps, func(ctx context.Context, step func(context.Context) error) error { return step(ctx) })
 }
 
 func (x *execution) buildSource(ctx context.Context, build *plan.Build) (worker.BuildSource, error) {
 	if build.Broadcast == nil {
-		filled, err := x.fill(ctx, build.Exchange)
-		if err != nil {
-			return worker.BuildSource{}, err
-		}
-		return worker.BuildSource{Exchange: build.Exchange.ID, Holders: slices.Sorted(maps.Keys(filled.rows))}, nil
+		holdings, err := x.fill(ctx, build.Exchange)
+		return worker.BuildSource{Exchange: build.Exchange.ID, Holdings: holdings}, err
 	}
 	table, err := x.spread(ctx, build.Broadcast)
 	if err != nil {
 		return worker.BuildSource{}, err
 	}
-	return worker.BuildSource{Broadcast: &table.Announcement}, nil
+	return worker.BuildSource{Broadcast: &table.Announcement, Timeout: x.timeLeft(build.Broadcast)}, nil
 }
 
 // tableKey is one source of rows that are computed ahead.
@@ -162,12 +150,15 @@ func (x *execution) stream(ctx context.Context, stage *plan.Stage, sink *plan.Ex
 		}
 		common.Builds = append(common.Builds, source)
 	}
-	assignments, err := x.assign(ctx, stage, common)
+	jobs, err := x.assign(ctx, stage, common)
 	if err != nil {
 		return nil, err
 	}
-	err = inParallel(ctx, slices.Collect(maps.Keys(assignments)), func(ctx context.Context, peer string) error {
-		return x.dispatch(ctx, stage, peer, assignments[peer], emit)
+	err = inParallel(ctx, jobs, func(ctx context.Context, j job) error {
+		if x.streaming && stage.Scan != nil {
+			return x.scanSomewhere(ctx, stage, j, emit)
+		}
+		return x.dispatch(ctx, stage, j, emit)
 	})
 	if err == nil && !stage.Whole {
 		err = x.streamRemainders(ctx, stage, common, emit)
@@ -175,26 +166,38 @@ func (x *execution) stream(ctx context.Context, stage *plan.Stage, sink *plan.Ex
 	return x.reports(stage), err
 }
 
-// assign returns each peer's tasks.
-func (x *execution) assign(ctx context.Context, stage *plan.Stage, common worker.Assignment) (map[string]*worker.Assignment, error) {
-	assignments := map[string]*worker.Assignment{}
+// job is an assignment, and the peer that is to carry it out.
+type job struct {
+	peer string
+	worker.Assignment
+}
+
+// assign shares out a stage's tasks.
+func (x *execution) assign(ctx context.Context, stage *plan.Stage, common worker.Assignment) (jobs []job, err error) {
 	switch {
 	case stage.Scan != nil:
 		for peer, shards := range x.scanners(stage.Scan) {
-			assignments[peer] = new(common)
-			assignments[peer].Shards = shards
+			together := len(shards)
+			if x.streaming && !holdsBack(stage) {
+				// Apart, a shard can start again after another's rows have gone out.
+				together = 1
+			}
+			for common.Shards = range slices.Chunk(shards, together) {
+				common.Beside = len(shards) - together
+				jobs = append(jobs, job{peer, common})
+			}
 		}
-		return assignments, nil
+		return jobs, nil
 	case stage.Exchange != nil:
-		filled, err := x.fill(ctx, stage.Exchange)
+		holdings, err := x.fill(ctx, stage.Exchange)
 		if err != nil {
 			return nil, err
 		}
-		for peer, partitions := range filled.deal(stage, x.peers()) {
-			assignments[peer] = new(common)
-			assignments[peer].Source, assignments[peer].Partitions = stage.Exchange.ID, partitions
+		for peer, partitions := range deal(holdings, stage, x.peers()) {
+			common.Source, common.Partitions = stage.Exchange.ID, partitions
+			jobs = append(jobs, job{peer, common})
 		}
-		return assignments, nil
+		return jobs, nil
 	case stage.Gather != nil:
 		common.Input = new(worker.Merge(func(ctx context.Context, emit worker.Emit) error { return x.streamAll(ctx, stage.Gather, emit) }))
 	default:
@@ -204,8 +207,12 @@ func (x *execution) assign(ctx context.Context, stage *plan.Stage, common worker
 		}
 		common.Input = new(inputOf(batches))
 	}
-	assignments[x.self()] = &common
-	return assignments, nil
+	return []job{{x.self(), common}}, nil
+}
+
+// holdsBack reports whether a stage's tasks read all their rows before they emit.
+func holdsBack(stage *plan.Stage) bool {
+	return slices.ContainsFunc(stage.Pipelines, func(p *joinexec.Pipeline) bool { return p.Group != nil || p.Sort != nil })
 }
 
 func inputOf(batches []*vector.Batch) joinexec.Input {
@@ -227,21 +234,21 @@ func inputOf(batches []*vector.Batch) joinexec.Input {
 }
 
 // dispatch runs one peer's tasks, once that peer is ready for them.
-func (x *execution) dispatch(ctx context.Context, stage *plan.Stage, peer string, a *worker.Assignment, emit worker.Emit) error {
-	for _, shard := range a.Shards {
-		if err := x.leases.databases[stage.Scan.Table.Source.Shards[shard].Database()].wait(); err != nil {
+func (x *execution) dispatch(ctx context.Context, stage *plan.Stage, j job, emit worker.Emit) error {
+	for _, shard := range j.Shards {
+		if err := x.leaseOn(stage.Scan, shard).wait(ctx); err != nil {
 			return err
 		}
 	}
-	if a.Partitions != nil {
-		if err := x.enlist(peer); err != nil {
+	if j.Partitions != nil {
+		if err := x.enlist(j.peer); err != nil {
 			return err
 		}
 	}
 	began := time.Since(x.query.Began)
-	report, err := x.Worker.Run(ctx, peer, a, emit)
+	report, err := x.Worker.Run(ctx, j.peer, &j.Assignment, emit)
 	if err != nil {
-		return err
+		return x.blame(j.peer, err)
 	}
 	report.Began = began
 	x.mu.Lock()
@@ -277,7 +284,7 @@ func (x *execution) streamRemainders(ctx context.Context, stage *plan.Stage, com
 		common.First, common.Input = i+1, new(worker.Merge(func(_ context.Context, emit worker.Emit) error {
 			return worker.Remainder(build, table.Batches(), all.Matched[probe.Table], pipeline.Output, emit)
 		}))
-		if err := x.dispatch(ctx, stage, x.self(), &common, emit); err != nil {
+		if err := x.dispatch(ctx, stage, job{x.self(), common}, emit); err != nil {
 			return err
 		}
 	}
@@ -293,8 +300,8 @@ func (x *execution) foretell() (err error) {
 		x.takeSnapshots()
 		for peer, shards := range x.scanners(stage.Scan) {
 			if err == nil {
-				a := &worker.Assignment{Statement: x.id, Fragment: &stage.Fragment, Shards: shards, Foretell: true}
-				err = x.dispatch(x.ctx, stage, peer, a, nil)
+				a := worker.Assignment{Statement: x.id, Fragment: &stage.Fragment, Shards: shards, Foretell: true}
+				err = x.dispatch(x.ctx, stage, job{peer, a}, nil)
 			}
 		}
 	})

@@ -3,6 +3,8 @@ package worker
 import (
 	"context"
 	"encoding/json"
+	"sync"
+	"time"
 
 	"starcast/broadcaster"
 	"starcast/federation/plan"
@@ -28,27 +30,57 @@ type Assignment struct {
 	// First is the pipeline that Input feeds.
 	First int `json:"-"`
 
+	// Beside is the number of shards that the peer scans for the same stage under
+	// other assignments, which need their share of its cores.
+	Beside int `json:",omitempty"`
+
 	// Sink, if set, keeps the rows on the peer instead of returning them.
 	Sink *plan.Exchange `json:",omitempty"`
 	// Foretell only asks which shards would be read from memory.
 	Foretell bool `json:",omitempty"`
 }
 
-// BuildSource is a broadcast, or an exchange and the peers that hold parts of it.
+// BuildSource is a broadcast or an exchange.
 type BuildSource struct {
 	Broadcast *broadcaster.Announcement `json:",omitempty"`
-	Exchange  int                       `json:",omitempty"`
-	Holders   []string                  `json:",omitempty"`
+	// Timeout, if above 0, is how long the broadcast may take to arrive.
+	Timeout  time.Duration `json:",omitempty"`
+	Exchange int           `json:",omitempty"`
+	Holdings Holdings      `json:",omitempty"`
+}
+
+// Holdings has, for each peer that wrote to an exchange, its rows in each partition.
+type Holdings map[string][]int64
+
+// Partition returns the whole of one partition.
+func (h Holdings) Partition(number int) Partition {
+	p := Partition{Number: number, Rows: map[string]int64{}}
+	for peer, rows := range h {
+		if rows[number] > 0 {
+			p.Rows[peer] = rows[number]
+		}
+	}
+	return p
 }
 
 // Partition is a task that reads what some peers hold of one partition.
 type Partition struct {
-	Number  int
-	Holders []string
+	Number int
+	Rows   map[string]int64 // by peer
 }
 
 // Emit takes a batch on loan.
 type Emit = func(*vector.Batch) error
+
+// InTurn lets many goroutines call emit, one at a time.
+func InTurn(emit Emit) Emit {
+	var mu sync.Mutex
+	return func(b *vector.Batch) error {
+		mu.Lock()
+		defer mu.Unlock()
+		return emit(b)
+	}
+}
 
 // The first byte of a message says what the rest is.
 const (

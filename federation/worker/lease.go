@@ -92,23 +92,30 @@ func (w *Worker) Hold(ctx context.Context, peer string, lease *Lease) (release f
 	if err != nil {
 		return nil, err
 	}
+	_, release, err = w.standingCall(ctx, peer, holdMethod, request)
+	return release, err
+}
+
+// standingCall waits for a method's one answer, and leaves the call open until
+// hangUp. The peer keeps what it has granted for just that long.
+func (w *Worker) standingCall(ctx context.Context, peer, method string, request []byte) (answer []byte, hangUp func(), err error) {
 	call, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	granted, ended := make(chan struct{}), make(chan error, 1)
+	granted, ended := make(chan []byte, 1), make(chan error, 1)
 	go func() {
-		ended <- w.Node.Call(call, peer, holdMethod, request, func([]byte) error {
-			close(granted)
+		ended <- w.Node.Call(call, peer, method, request, func(message []byte) error {
+			granted <- message
 			return nil
 		})
 	}()
 	select {
-	case <-granted:
-		return cancel, nil
+	case answer = <-granted:
+		return answer, cancel, nil
 	case err = <-ended:
 	case <-ctx.Done():
 		err = context.Cause(ctx)
 	}
 	cancel()
-	return nil, err
+	return nil, nil, err
 }
 
 func (w *Worker) serveHold(ctx context.Context, request []byte, send func([]byte) error) error {

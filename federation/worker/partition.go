@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"starcast/internal/sqlerr"
 	"starcast/internal/vector"
 	"starcast/joinexec"
 )
@@ -18,35 +19,6 @@ const fetchMethod = "fetch"
 type fetchRequest struct {
 	Statement           string
 	Exchange, Partition int
-}
-
-// joinPartition runs the task for one partition. It builds the partition's own
-// tables beside the broadcasts'.
-func (r *run) joinPartition(ctx context.Context, partition Partition, shared builds, emit Emit) error {
-	b := builds{tables: slices.Clone(shared.tables), rows: slices.Clone(shared.rows)}
-	account := r.Budget.Open()
-	defer account.Close()
-	for i, source := range r.Builds {
-		if source.Broadcast != nil {
-			continue
-		}
-		var mu sync.Mutex
-		err := r.fetch(ctx, source.Exchange, Partition{partition.Number, source.Holders}, func(batch *vector.Batch) error {
-			mu.Lock()
-			defer mu.Unlock()
-			b.rows[i] = append(b.rows[i], batch)
-			return account.Grow(batch.Size())
-		})
-		if err != nil {
-			return err
-		}
-		if b.tables[i], err = joinexec.Build(ctx, r.statement.env, r.Fragment.Builds[i].Probe, b.rows[i]); err != nil {
-			return err
-		}
-		defer b.tables[i].Close()
-	}
-	input := Merge(func(ctx context.Context, emit Emit) error { return r.fetch(ctx, r.Source, partition, emit) })
-	return r.chain(ctx, r.Fragment.Pipelines, 0, b, input, emit)
 }
 
 // Merge returns an input for rows that produce emits from any number of
@@ -82,17 +54,27 @@ func (r *run) fetch(ctx context.Context, exchange int, partition Partition, emit
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	for _, peer := range partition.Holders {
-		group.Go(func() error {
-			if peer == r.Node.Name() {
-				return r.readPartition(request, emit)
+	for peer, missing := range partition.Rows {
+		group.Go(func() (err error) {
+			counted := func(batch *vector.Batch) error {
+				missing -= int64(batch.Rows)
+				return emit(batch)
 			}
-			return r.Node.Call(ctx, peer, fetchMethod, encoded, func(message []byte) error {
-				r.mu.Lock()
-				r.report.Fetched += int64(len(message))
-				r.mu.Unlock()
-				return receiveRows(message, emit)
-			})
+			if peer == r.Node.Name() {
+				err = r.readPartition(request, counted)
+			} else {
+				err = r.Node.Call(ctx, peer, fetchMethod, encoded, func(message []byte) error {
+					r.mu.Lock()
+					r.report.Fetched += int64(len(message))
+					r.mu.Unlock()
+					return receiveRows(message, counted)
+				})
+			}
+			if err == nil && missing != 0 {
+				// It was out of touch between two stages that wrote to the exchange.
+				return sqlerr.New(sqlerr.ConnectionFailure, "peer %q no longer holds all its rows of a shuffle", peer)
+			}
+			return err
 		})
 	}
 	return group.Wait()

@@ -2,13 +2,16 @@ package worker
 
 import (
 	"context"
+	"encoding/json"
 	"slices"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"starcast/broadcaster"
 	"starcast/federation/plan"
+	"starcast/internal/sqlerr"
 	"starcast/internal/vector"
 	"starcast/joinexec"
 	"starcast/joinexec/expr"
@@ -73,7 +76,7 @@ func (r *run) tasks(ctx context.Context, emit Emit) error {
 	}
 	r.report.Tasks = len(r.Partitions)
 	for _, partition := range r.Partitions {
-		if err := r.joinPartition(ctx, partition, b, emit); err != nil {
+		if err := r.runPartition(ctx, partition, b, emit); err != nil {
 			return err
 		}
 	}
@@ -90,25 +93,52 @@ func (r *run) buildBroadcasts(ctx context.Context) (b builds, release func(), er
 			continue
 		}
 		group.Go(func() error {
-			spread, err := r.Broadcaster.Get(ctx, *source.Broadcast)
+			spread, err := r.receive(ctx, source)
 			if err != nil {
 				return err
 			}
 			b.rows[i], releases[i] = spread.Batches(), spread.Release
-			b.tables[i], err = joinexec.Build(ctx, r.statement.env, r.Fragment.Builds[i].Probe, b.rows[i])
+			b.tables[i], err = r.sharedTable(ctx, spread, r.Fragment.Builds[i].Probe)
 			return err
 		})
 	}
 	return b, func() {
-		for i, release := range releases {
-			if b.tables[i] != nil {
-				b.tables[i].Close()
-			}
+		for _, release := range releases {
 			if release != nil {
 				release()
 			}
 		}
 	}, group.Wait()
+}
+
+func (r *run) receive(ctx context.Context, source BuildSource) (*broadcaster.Table, error) {
+	a := source.Broadcast
+	if source.Timeout > 0 && len(a.Blocks) > 0 && a.Inline == nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, source.Timeout, TooSlow(a.Name).
+			WithDetail("Its %d rows were within the size limit, but did not reach peer %q in time.", a.Rows, r.Node.Name()))
+		defer cancel()
+	}
+	return r.Broadcaster.Get(ctx, *a)
+}
+
+// TooSlow is the error for a broadcast that outlasts its timeout.
+func TooSlow(name string) *sqlerr.Error {
+	return sqlerr.New(sqlerr.QueryCanceled, "broadcast of %q was too slow", name).
+		WithHint("Raise starcast.broadcast_timeout, or look for what slows its source or the network down.")
+}
+
+// sharedTable returns the table that all statements probe if they join these rows
+// in the same way. It is valid while the rows are pinned.
+func (r *run) sharedTable(ctx context.Context, rows *broadcaster.Table, probe *joinexec.Probe) (*joinexec.Table, error) {
+	env := r.statement.env
+	recipe, err := json.Marshal([]any{probe.Kind, probe.Columns, probe.Keys, env.Settings})
+	if err != nil {
+		return nil, err
+	}
+	return broadcaster.Derive(ctx, rows, string(recipe), func() (*joinexec.Table, error) {
+		return joinexec.Build(ctx, env, probe, rows.Batches())
+	})
 }
 
 // chain runs the pipelines from first on, each feeding the next.

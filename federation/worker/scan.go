@@ -3,7 +3,6 @@ package worker
 import (
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -107,16 +106,11 @@ func (r *run) scanShards(ctx context.Context, b builds, emit Emit) error {
 	if err != nil {
 		return err
 	}
-	var turn sync.Mutex
-	inTurn := func(batch *vector.Batch) error {
-		turn.Lock()
-		defer turn.Unlock()
-		return emit(batch)
-	}
+	inTurn := InTurn(emit)
 	live := slices.DeleteFunc(slices.Clone(tasks), func(t *shardTask) bool { return t.copy != nil })
 	group, ctx := errgroup.WithContext(ctx)
 	for _, t := range live {
-		group.Go(func() error { return r.scanLive(ctx, t, b, len(live), inTurn) })
+		group.Go(func() error { return r.scanLive(ctx, t, b, len(live)+r.Beside, inTurn) })
 	}
 	group.Go(func() error {
 		for _, t := range tasks {

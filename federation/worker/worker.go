@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"starcast/broadcaster"
 	"starcast/cluster"
 	"starcast/federation/cache"
@@ -43,6 +45,8 @@ type Options struct {
 // Worker is safe for concurrent use.
 type Worker struct {
 	Options
+	// queue is held whole by the statement that has the turn: see Turn.
+	queue *semaphore.Weighted
 
 	mu         sync.Mutex
 	statements map[string]*statement
@@ -51,10 +55,12 @@ type Worker struct {
 
 // New returns a worker that answers other peers from now on.
 func New(options Options) *Worker {
-	w := &Worker{Options: options, statements: map[string]*statement{}, snapshots: map[snapshotKey]*snapshot{}}
+	w := &Worker{Options: options, queue: semaphore.NewWeighted(wholeQueue), statements: map[string]*statement{}, snapshots: map[snapshotKey]*snapshot{}}
 	w.Node.Handle(holdMethod, w.serveHold)
 	w.Node.Handle(runMethod, w.serveRun)
 	w.Node.Handle(fetchMethod, w.serveFetch)
+	w.Node.Handle(turnMethod, w.serveTurn)
+	w.Node.Handle(versionMethod, w.serveVersion)
 	return w
 }
 
@@ -91,9 +97,12 @@ func (w *Worker) Resolve(ctx context.Context, ref plan.TableRef) (*catalog.Table
 	return table, table.Err
 }
 
+// pollInterval is how often a wait for statements to end looks again.
+const pollInterval = 20 * time.Millisecond
+
 // Drain waits until the peer holds nothing for any statement, or ctx ends.
 func (w *Worker) Drain(ctx context.Context) {
-	ticker := time.NewTicker(20 * time.Millisecond)
+	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
 	for {
 		w.mu.Lock()

@@ -54,6 +54,13 @@ func (c *Cluster) start(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
+	for _, peer := range c.Peers {
+		if config.Relayed {
+			if peer.Relay, err = StartRelay(""); err != nil {
+				return err
+			}
+		}
+	}
 	// The others need the first peer's port to join it.
 	if err := c.Peers[0].start(ctx, nil); err != nil {
 		return err
@@ -114,5 +121,11 @@ func (c *Cluster) Stop() error {
 	for _, peer := range c.running() {
 		group.Go(peer.Stop)
 	}
-	return errors.Join(group.Wait(), c.folder.Remove())
+	err := group.Wait()
+	for _, peer := range c.Peers {
+		if peer.Relay != nil {
+			peer.Relay.Close()
+		}
+	}
+	return errors.Join(err, c.folder.Remove())
 }

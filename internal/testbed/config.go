@@ -22,6 +22,8 @@ type Config struct {
 	More string
 	// Env holds further NAME=value pairs for the peers.
 	Env []string
+	// Relayed has the peers reach each other's Flight ports through Peer.Relay.
+	Relayed bool
 }
 
 // Source is a PostgreSQL source. With several URLs it is sharded, and the peers
@@ -30,6 +32,8 @@ type Config struct {
 type Source struct {
 	Name string
 	URLs []string
+	// Replicas has the URLs of standbys, by the position of their shard.
+	Replicas map[int][]string
 	// Files makes it a source of files. It has each table's options, such as path.
 	Files  map[string]map[string]any
 	Tables map[string]Table
@@ -72,8 +76,9 @@ func (c Config) file(password string) (string, error) {
 }
 
 type shardEntry struct {
-	URL  string `json:"url"`
-	Peer string `json:"peer,omitempty"`
+	URL      string   `json:"url"`
+	Peer     string   `json:"peer,omitempty"`
+	Replicas []string `json:"replicas,omitempty"`
 }
 
 type sourceEntry struct {
@@ -86,12 +91,12 @@ type sourceEntry struct {
 
 func (s Source) entry(peers int) sourceEntry {
 	entry := sourceEntry{Tables: s.Tables, PoolSize: s.PoolSize, Files: s.Files}
-	if len(s.URLs) == 1 {
+	if len(s.URLs) == 1 && s.Replicas == nil {
 		entry.URL = s.URLs[0]
 		return entry
 	}
 	for i, url := range s.URLs {
-		shard := shardEntry{URL: url}
+		shard := shardEntry{URL: url, Replicas: s.Replicas[i]}
 		if peers > 1 {
 			shard.Peer = PeerName(i % peers)
 		}

@@ -3,6 +3,7 @@ package testbed
 import (
 	"cmp"
 	"context"
+	"net"
 	"net/url"
 	"regexp"
 	"slices"
@@ -11,6 +12,15 @@ import (
 
 // AnyPort asks for a free port on loopback.
 const AnyPort = "127.0.0.1:0"
+
+// FreeAddress returns a port on loopback that was free a moment ago.
+func FreeAddress() (string, error) {
+	listener, err := net.Listen("tcp", AnyPort)
+	if err != nil {
+		return "", err
+	}
+	return listener.Addr().String(), listener.Close()
+}
 
 // Addresses are the host:port pairs on which a peer listens.
 type Addresses struct{ Listen, HTTP, Gossip, Flight string }
@@ -46,6 +56,7 @@ type Peer struct {
 	*Process
 
 	Cluster *Cluster
+	Relay   *Relay // nil unless Config.Relayed
 }
 
 // URL logs in as the administrator.
@@ -74,6 +85,15 @@ func (p *Peer) start(ctx context.Context, join []*Peer) error {
 	if len(c.Peers) > 1 {
 		args = append(args, "--cluster-name", p.Name,
 			"--cluster-gossip", cmp.Or(p.Gossip, AnyPort), "--cluster-flight", cmp.Or(p.Flight, AnyPort))
+	}
+	if p.Relay != nil {
+		// The ready line gives the advertised address, so the real one is chosen here.
+		address, err := FreeAddress()
+		if err != nil {
+			return err
+		}
+		p.Relay.SetTarget(address)
+		args = append(args, "--cluster-flight", address, "--cluster-advertise-flight", p.Relay.Address())
 	}
 	if len(join) > 0 {
 		var addresses []string
