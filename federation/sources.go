@@ -32,6 +32,7 @@ func Sources(cfg *config.Config) ([]*catalog.Source, error) {
 			case s.SQL:
 				upstream = postgres.New(name, shard.URL, postgres.Options{
 					Schema: configured.Schema, Replicas: shard.Replicas, MaxConnections: configured.PoolSize, Pools: pools,
+					Publication: configured.Publication,
 				})
 			case len(shard.Replicas) > 0:
 				return nil, fmt.Errorf("source %q: only PostgreSQL shards can have replicas", configured.Name)

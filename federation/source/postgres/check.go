@@ -86,7 +86,7 @@ const pagesSQL = `pg_relation_size(oid) / current_setting('block_size')::int8`
 
 // readStamps adds the queries that fill k.found. Unless thorough, they leave out
 // what the known facts say is not needed; a stamp changes if that is wrong.
-func (k *check) readStamps(s *script, thorough bool) {
+func (k *check) readStamps(s *script, c *conn, thorough bool) {
 	k.found = make([]*facts, len(k.tables))
 	for i := range k.found {
 		k.found[i] = &facts{}
@@ -113,7 +113,7 @@ func (k *check) readStamps(s *script, thorough bool) {
 		addHeap(f, row[4], row[5], row[6])
 	})
 	if thorough || slices.ContainsFunc(k.known, func(f *facts) bool { return f.parent }) {
-		s.each(familySQL("c.oid = ANY ("+oids+"::oid[])")+`SELECT array_position(`+oids+`, root::regclass), oid, relispartition,
+		s.each(familySQL("c.oid = ANY ("+oids+"::oid[])")+`SELECT array_position(`+oids+`, root::regclass), concat(oid, ' ', pg_class.xmin), relispartition,
 				`+plainHeapSQL+`, relpersistence = 'p', `+pagesSQL+`
 			FROM family JOIN pg_class ON oid = member WHERE member <> root ORDER BY oid`, 6, func(row []string) {
 			f := at(row[0])
@@ -121,6 +121,13 @@ func (k *check) readStamps(s *script, thorough bool) {
 			// Extensions make inheritance children whose rows have no ctid.
 			f.splittable = f.splittable && row[2] == "t"
 			addHeap(f, row[3], row[4], row[5])
+		})
+	}
+	if c.version >= followVersion && k.db.followed.Load() {
+		s.query("SELECT "+publicationsSQL, 1, func(row []string) {
+			for _, f := range k.found {
+				f.stamp += " " + row[0]
+			}
 		})
 	}
 	if slices.ContainsFunc(k.tables, hasEnums) {
@@ -151,7 +158,7 @@ func (k *check) finish(ctx context.Context, c *conn, version string) ([]*facts, 
 	same := !slices.Contains(k.known, nil)
 	if same && k.found == nil {
 		var s script
-		k.readStamps(&s, false)
+		k.readStamps(&s, c, false)
 		if err := c.attempt(ctx, &s); err != nil {
 			return nil, err
 		}
@@ -182,7 +189,7 @@ func (k *check) finish(ctx context.Context, c *conn, version string) ([]*facts, 
 func (k *check) describe(ctx context.Context, c *conn) error {
 	var s script
 	var d description
-	k.readStamps(&s, true)
+	k.readStamps(&s, c, true)
 	d.read(&s, "c.oid = ANY ("+k.oids()+"::oid[])")
 	if err := c.attempt(ctx, &s); err != nil {
 		return err

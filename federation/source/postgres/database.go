@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/jackc/pgx/v5/pgconn"
 )
@@ -55,6 +56,8 @@ type database struct {
 	invalid  error // why the URLs cannot be used
 	users    int   // guarded by Pools.mu
 	checks   checks
+	// followed says that a shard has a publication, so that stamps must cover those.
+	followed atomic.Bool
 
 	mu sync.Mutex
 	// system and position are the primary's identifier and the end of its

@@ -31,6 +31,8 @@ type Options struct {
 	// PartPages is the fewest pages that are worth a connection of their own.
 	// Zero means 1024, which take a few times longer to scan than to set up.
 	PartPages int
+	// Publication, if set, makes the shard a source.Publisher.
+	Publication string
 	// Pools lets shards with the same URL and replicas share their connections.
 	Pools *Pools
 }
@@ -50,10 +52,15 @@ func New(name, url string, options Options) source.Shard {
 	options.ConnectTimeout = cmp.Or(options.ConnectTimeout, remote.ConnectTimeout)
 	options.StallTimeout = cmp.Or(options.StallTimeout, remote.StallTimeout)
 	db, release := cmp.Or(options.Pools, new(Pools)).share(url, options)
-	return &shard{
+	s := &shard{
 		name: name, schema: cmp.Or(options.Schema, "public"), db: db,
 		partPages: int64(cmp.Or(options.PartPages, 1024)), release: sync.OnceFunc(release),
 	}
+	if options.Publication != "" {
+		db.followed.Store(true)
+		return &publisher{s, options.Publication}
+	}
+	return s
 }
 
 func (s *shard) Identity() string { return cmp.Or(s.db.identity, s.name) }

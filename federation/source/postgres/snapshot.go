@@ -15,10 +15,11 @@ import (
 // snapshot is one transaction, on the leader connection, which holds the locks.
 // Scans may bring in more connections, which import its snapshot.
 type snapshot struct {
-	shard   *shard
-	session source.Session
-	proof   string
-	pool    *pool
+	shard    *shard
+	session  source.Session
+	proof    string
+	position *source.Position
+	pool     *pool
 	// version, started and utf8 describe the leader's server.
 	version int
 	started string
@@ -92,7 +93,7 @@ func (s *snapshot) open(ctx context.Context, c *conn, tables []*source.Table) er
 	lateErr := s.lockLate(&sc, late)
 	check, needsStamps := s.shard.db.newCheck(distinct)
 	if needsStamps {
-		check.readStamps(&sc, false)
+		check.readStamps(&sc, c, false)
 	}
 	sc.exec(setSavepoint)
 	if err := c.run(ctx, &sc); err != nil {
@@ -101,7 +102,7 @@ func (s *snapshot) open(ctx context.Context, c *conn, tables []*source.Table) er
 	if *lateErr != nil {
 		return *lateErr
 	}
-	s.proof = version.proof
+	s.proof, s.position = version.proof, version.position
 	if err := s.admit(ctx, c, check); err != nil {
 		return err
 	}

@@ -1,12 +1,19 @@
 package postgres
 
+import (
+	"strconv"
+
+	"starcast/federation/source"
+)
+
 // version proves that a server's contents have not changed. On a primary, every
 // commit changes the snapshot. A standby's snapshot hides its running
 // transactions, so there the proof is a replay position that stood still while
 // the snapshot was taken.
 type version struct {
 	replayedBefore string
-	proof          string // empty if there is none
+	proof          string           // empty if there is none
+	position       *source.Position // nil on a standby
 }
 
 // beforeVersion adds what must come before the transaction.
@@ -22,12 +29,17 @@ func (s *script) beforeVersion(c *conn) *version {
 
 // read adds the statement that takes the transaction's snapshot.
 func (v *version) read(s *script, c *conn) {
-	s.query("SELECT pg_backend_pid(), "+startTimeSQL+", pg_current_snapshot(), CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() END",
-		4, func(row []string) {
+	s.query("SELECT pg_backend_pid(), "+startTimeSQL+", pg_current_snapshot(), CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() END,"+
+		" CASE WHEN NOT pg_is_in_recovery() THEN pg_current_wal_insert_lsn() - '0/0' END, CASE WHEN NOT pg_is_in_recovery() THEN pg_current_wal_flush_lsn() - '0/0' END",
+		6, func(row []string) {
 			replayed := row[3]
 			c.backend, c.started, c.standby = row[0], row[1], replayed != ""
 			if !c.standby || replayed == v.replayedBefore {
 				v.proof = c.started + " " + row[2] + " " + replayed
+			}
+			inserted, insertedErr := strconv.ParseUint(row[4], 10, 64)
+			if flushed, err := strconv.ParseUint(row[5], 10, 64); err == nil && insertedErr == nil {
+				v.position = parsePosition(c.started, row[2], inserted, flushed)
 			}
 		})
 }
