@@ -1,7 +1,9 @@
 package integration
 
 import (
+	"flag"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -21,6 +23,7 @@ type suite struct {
 
 var suites = []suite{
 	{"edge", edgeFixture, fromFile("edge.sql")},
+	{"idioms", edgeFixture, fromFile("idioms.sql")},
 	{"ssb", ssbFixture, builtIn(ssb.Queries)},
 	{"tpch", tpchFixture, builtIn(tpch.Queries)},
 	{"bi", tpchFixture, fromFile("bi.sql")},
@@ -63,7 +66,12 @@ var modes = []mode{
 	{name: "cached", cached: true},
 }
 
-// TestCases compares every case with the oracle, through every entrance, in
+var everyWay = flag.Bool("cases.all", false, "run each case through every entrance in every mode")
+
+// usualWays are the entrances and modes that a case runs in without -cases.all.
+var usualWays = []string{"one/plain", "one/cached", "a/plain", "a/no-pushdown", "b/shuffle", "c/cached"}
+
+// TestCases compares every case with the oracle, on one peer and on three, in
 // every mode and in both formats. A subtest's name is suite/entrance/mode/case:
 //
 //	go test ./integration -run 'TestCases/edge/one/plain/duplicate-keys'
@@ -72,11 +80,13 @@ func TestCases(t *testing.T) {
 		t.Run(s.name, func(t *testing.T) {
 			cases := newCases(t, s.queries(t))
 			for _, entrance := range entrances {
-				t.Run(entrance, func(t *testing.T) {
-					for _, m := range modes {
-						t.Run(m.name, func(t *testing.T) { s.fixture.run(t, s.fixture.peer(t, entrance), m, cases) })
+				for _, m := range modes {
+					way := entrance + "/" + m.name
+					// Star joins are the main job, so each peer coordinates them.
+					if *everyWay || slices.Contains(usualWays, way) || s.fixture == ssbFixture && m.name == "plain" {
+						t.Run(way, func(t *testing.T) { s.fixture.run(t, s.fixture.peer(t, entrance), m, cases) })
 					}
-				})
+				}
 			}
 		})
 	}

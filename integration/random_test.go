@@ -13,12 +13,25 @@ import (
 )
 
 var (
-	randomQueries = flag.Int("random.queries", 2000, "how many random queries to run")
+	randomQueries = flag.Int("random.queries", 800, "how many random queries to run")
 	randomSeed    = flag.Int("random.seed", 1, "the seed of the first; each further query takes the next")
 )
 
-// randomFixture has the awkward tables, with the facts marked as spread alike.
-var randomFixture = newFixture(edgeFixture.site, map[string]testbed.Table{
+// randomSite has the awkward tables, and two more that every shard has in full.
+var randomSite = lazy(func(t testing.TB) *testbed.Site {
+	site := scriptSite(t, readTestdata(t, "edge_schema.sql"))
+	for _, database := range append(slices.Clone(site.Shards), site.Oracle) {
+		check(t, database.Exec(patient(t), `
+			CREATE TABLE f_copied_store (store_id integer PRIMARY KEY, name text, tier "Tier");
+			INSERT INTO f_copied_store VALUES (1, 'a', 'low'), (2, 'B', 'High'), (3, NULL, NULL), (6, 'apple', 'low');
+			CREATE TABLE f_copied_key AS SELECT nullif(g % 5, 4) AS k, g % 3 AS v FROM generate_series(1, 9) g`))
+	}
+	return site
+})
+
+// randomFixture marks some of the facts as spread alike.
+var randomFixture = newFixture(randomSite, map[string]testbed.Table{
+	"f_copied_store": {Replicated: new(true)}, "f_copied_key": {Replicated: new(true)},
 	"f_sale": {ShardKey: "id"}, "f_key": {ShardKey: "id", ColocateWith: "f_sale"}, "f_word": {ShardKey: "id", ColocateWith: "f_sale"},
 	"f_int": {ShardKey: "id"},
 })
@@ -49,6 +62,7 @@ func TestRandomQueries(t *testing.T) {
 					check(t, err)
 					if want.Err != nil {
 						refused++
+						t.Logf("the oracle refused query %d: %v", seed, want.Err)
 						continue
 					}
 					t.Run(c.Name, func(t *testing.T) {

@@ -115,7 +115,9 @@ func (x *binding) entry(entry nodetree.Node, it *item) (node logical.Node) {
 	case tableFuncEntry:
 		construct := entry.Field("tablefunc")
 		columns = x.newColumns(entry, x.listedTypes(construct, "coltypes", "coltypmods", "colcollations"))
-		node = &logical.Function{Call: x.opaque(construct), Output: columns}
+		call := x.opaque(construct)
+		call.Type = clauseType
+		node = &logical.Function{Call: call, Output: columns}
 	case valuesEntry:
 		columns = x.newColumns(entry, x.listedTypes(entry, "coltypes", "coltypmods", "colcollations"))
 		values := &logical.Values{Output: columns}

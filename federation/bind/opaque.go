@@ -10,6 +10,7 @@ import (
 	"starcast/federation/bind/nodetree"
 	"starcast/internal/codec"
 	"starcast/internal/sqlerr"
+	"starcast/internal/sqltype"
 	"starcast/joinexec/expr"
 )
 
@@ -40,6 +41,12 @@ func (x *binding) opaque(n nodetree.Node) *expr.Expr {
 	}
 	return confine(&t.Expr)
 }
+
+// clauseType is the type of SQL that is no value, such as a FROM item or a
+// window's frame. It has no literal, so the planner does not evaluate it.
+var clauseType = sqltype.Of(sqltype.UnknownOID)
+
+func newClause(text string) *template { return newTemplate(clauseType, text) }
 
 // readsCaseValue reports whether n reads a value that a node above it provides,
 // and so cannot be taken out of that node.

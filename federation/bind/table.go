@@ -142,7 +142,7 @@ func (x *binding) sample(n nodetree.Node) string {
 
 // functions binds a function in FROM, or several in ROWS FROM.
 func (x *binding) functions(entry nodetree.Node, it *item) logical.Node {
-	call := newTemplate(sqltype.Bool, "ROWS FROM (")
+	call := newClause("ROWS FROM (")
 	var types []sqltype.Type
 	for i, f := range entry.List("functions") {
 		if i > 0 {

@@ -5,7 +5,6 @@ import (
 
 	"starcast/federation/bind/nodetree"
 	"starcast/federation/logical"
-	"starcast/internal/sqltype"
 	"starcast/joinexec/expr"
 )
 
@@ -46,7 +45,7 @@ func (x *binding) frame(window nodetree.Node) *expr.Expr {
 	if options&written == 0 {
 		return nil
 	}
-	frame := newTemplate(sqltype.Bool, "")
+	frame := newClause("")
 	for _, word := range frameWords {
 		if options&word.option != 0 {
 			if word.offset != "" {

@@ -61,6 +61,9 @@ func decomposable(call logical.AggregateCall) bool {
 	case "count", "min", "max", "bool_and", "bool_or", "every", "any_value":
 		return true
 	case "sum", "avg":
+		if call.Args[0].Type.OID == sqltype.IntervalOID {
+			return true
+		}
 	default:
 		if variances[call.Name] == "" {
 			return false
@@ -125,9 +128,7 @@ func (p *planner) decompose(g *grouping, name string, t sqltype.Type, arg, filte
 	sum := p.add(g, expr.Sum, sumType(arg.Type), filter, arg)
 	switch {
 	case name == "avg":
-		return func(value func(int) *expr.Expr) *expr.Expr {
-			return expr.Operator("/", t, expr.Cast(value(sum), t), expr.Cast(value(n), t))
-		}
+		return func(value func(int) *expr.Expr) *expr.Expr { return mean(t, value(sum), value(n)) }
 	case arg.Type.IsFloat():
 		deviation := p.add(g, expr.Deviation, sqltype.Float8, filter, arg)
 		g.moments[g.aggregates[deviation].Output.ID] = [2]int{n, sum}
@@ -148,10 +149,21 @@ func sumType(t sqltype.Type) sqltype.Type {
 	switch {
 	case t.OID == sqltype.Int2OID || t.OID == sqltype.Int4OID:
 		return sqltype.Int8
-	case t.IsFloat():
+	case t.IsFloat(), t.OID == sqltype.IntervalOID:
 		return sqltype.Of(t.OID)
 	}
 	return sqltype.Numeric
+}
+
+func mean(t sqltype.Type, sum, count *expr.Expr) *expr.Expr {
+	switch {
+	case t.OID == sqltype.IntervalOID:
+		return expr.Operator("/", t, sum, expr.Cast(count, sqltype.Float8))
+	case t.IsFloat():
+		// Unlike its sum, PostgreSQL's avg starts from 0, and so is never -0.
+		sum = expr.Operator("+", t, sum, expr.Const(t, make([]byte, 8)))
+	}
+	return expr.Operator("/", t, expr.Cast(sum, t), expr.Cast(count, t))
 }
 
 func floatVariance(kind string, count, deviation *expr.Expr) *expr.Expr {

@@ -28,16 +28,18 @@ var typeNames = map[Kind]string{
 var forms = map[Kind][]string{
 	Integer: {
 		"({i} % 100 + {i} % 7)", "({i} % 10 * ({i} % 10))", "({i} % 1000 / nullif({i}, 0))", "abs({i} % 50)", "length({t})",
-		"strpos({t}, {t})", "{b}::int", "({i} % 5 - 2)",
+		"strpos({t}, {t})", "{b}::int", "({i} % 5 - 2)", "ascii({t})", "octet_length({t})", "({i} & 6)", "({i} % 300)::int2",
 	},
 	Numeric: {
 		"({n} + {n})", "({n} - {i})", "({n} * {n})", "({n} / nullif({i}, 0))", "{i}::numeric", "round({n}, 1)", "floor({n})", "(-{n})",
 		"abs({n})", "extract(year FROM {d})", "extract(dow FROM {s})", "extract(hour FROM {z})", "trunc({n})",
+		"({n} % nullif({n}, 0))", "ceil({n})", "sign({n})", "round({n}, -1)", "extract(epoch FROM {d})", "extract(week FROM {d})",
 	},
 	Float: {"(-{f})", "abs({f})", "{i}::float8", "date_part('month', {s})", "floor({f})"},
 	Text: {
 		"({t} || {t})", "upper({t})", "lower({t})", "substr({t}, 2, 2)", "left({t}, 1)", "{i}::text", "{n}::text", "trim({t})",
 		"replace({t}, 'a', 'bb')", "concat({t}, {i})", "initcap({t})", "{d}::text", "md5({t})", "{t}::varchar(2)::text", "{z}::text",
+		"to_char({s}, 'YYYY-MM')", "right({t}, -1)", "split_part({t}, 'a', 1)", "{t}::char(3)", "{f}::text", "{b}::text", "lpad({t}, 3)",
 	},
 	Bool:        {"({t} LIKE '%a%')", "({t} NOT LIKE 'a_')", "({t} ILIKE '%E%')", "({t} ~ '^[a-m]')", "(NOT {b})", "({b} IS NOT TRUE)"},
 	Date:        {"{s}::date", "{z}::date"},
@@ -97,10 +99,16 @@ func (g *generator) scalar(kind Kind, scope []Column) string {
 	if g.chance(70) {
 		from += " WHERE " + g.link(own, scope)
 	}
-	arg := fmt.Sprintf("CASE WHEN %s IS NOT NULL THEN %s END", pick(g, own...).SQL, g.atom(kind, own))
-	value := canonical(Column{pick(g, "min(", "max(") + arg + ")", kind}).SQL
-	if kind == Integer && g.chance(50) {
-		value = "count(*)"
+	value := g.extreme(kind, own).SQL
+	switch {
+	case g.chance(15):
+		value, from = g.exact(0, kind, own), from+" ORDER BY 1"+pick(g, "", " DESC")+" LIMIT 1"
+	case kind == Integer && g.chance(50):
+		value = pick(g, "count(*)", "count(*) + 1", "count(DISTINCT "+g.key(own).SQL+")")
+	case g.chance(15):
+		value = fmt.Sprintf("coalesce(%s, %s)", value, g.atom(kind, scope))
+	case g.chance(10):
+		from += " HAVING count(*) < 2"
 	}
 	return "(SELECT " + value + " FROM " + from + ")"
 }
@@ -131,6 +139,8 @@ func (g *generator) condition(depth int, scope []Column) string {
 		return "(" + g.condition(depth, scope) + pick(g, " OR ", " OR ", " AND ") + g.condition(depth, scope) + ")"
 	case choice == 3:
 		return "NOT (" + g.condition(depth, scope) + ")"
+	case choice == 4 && g.chance(15):
+		return pick(g, "1 = 0", "true", "NULL::bool")
 	case choice == 4:
 		return g.expr(1, depth, Bool, scope)
 	case choice > 11 || depth == 0 || g.relations >= 6:
@@ -138,7 +148,11 @@ func (g *generator) condition(depth int, scope []Column) string {
 	}
 	c := g.key(scope)
 	outer := pick(g, nil, scope)
-	switch g.IntN(5) {
+	switch g.IntN(6) {
+	case 5:
+		other := g.key(scope)
+		sql, _ := g.selection(depth-1, outer, []Kind{c.Kind, other.Kind})
+		return fmt.Sprintf("(%s, %s) %s (%s)", c.SQL, other.SQL, pick(g, "IN", "NOT IN", "<> ALL"), sql)
 	case 0, 1:
 		sql, _ := g.query(depth-1, scope)
 		return pick(g, "EXISTS (", "NOT EXISTS (") + sql + ")"
@@ -148,5 +162,8 @@ func (g *generator) condition(depth int, scope []Column) string {
 		}
 	}
 	sql, _ := g.selection(depth-1, outer, []Kind{c.Kind})
-	return c.SQL + pick(g, " IN (", " IN (", " NOT IN (", " NOT IN (", " > ALL (", " <= ANY (") + sql + ")"
+	if g.chance(8) {
+		sql += " ORDER BY 1 LIMIT 3"
+	}
+	return c.SQL + pick(g, " IN (", " IN (", " NOT IN (", " NOT IN (", " > ALL (", " <= ANY (", " <> ALL (", " = ALL (", " <> ANY (") + sql + ")"
 }

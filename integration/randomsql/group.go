@@ -24,6 +24,13 @@ func (g *generator) exact(depth int, kind Kind, scope []Column) string {
 	return canonical(Column{g.expr(g.IntN(2), depth, kind, scope), kind}).SQL
 }
 
+// extreme returns the least or the greatest of some values. It reads the scope,
+// so the aggregate does not belong to an outer query.
+func (g *generator) extreme(kind Kind, scope []Column) Column {
+	arg := fmt.Sprintf("CASE WHEN %s IS NOT NULL THEN %s END", pick(g, scope...).SQL, g.atom(kind, scope))
+	return canonical(Column{pick(g, "min(", "max(") + arg + ")", kind})
+}
+
 // key returns a value to group by. It reads the scope, so it is no ordinal.
 func (g *generator) key(scope []Column) Column {
 	c := pick(g, scope...)
@@ -81,6 +88,9 @@ func (g *generator) aggregate(scope []Column) Column {
 		return Column{"count(*)", Integer}
 	case choice == 1:
 		return Column{call("count", pick(g, arg.SQL, "("+arg.SQL+", "+g.key(scope).SQL+")")), Integer}
+	case choice == 2 && arg.Kind == Text:
+		text := canonical(arg).SQL
+		return Column{call("string_agg", text+", ',' ORDER BY "+text), Text}
 	case arg.Kind == Bool:
 		return Column{call(pick(g, "bool_and", "bool_or"), arg.SQL), Bool}
 	case choice < 5 || arg.Kind > Numeric:

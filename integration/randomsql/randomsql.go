@@ -83,12 +83,15 @@ func (g *generator) query(depth int, outer []Column) (string, []Column) {
 	}
 	kinds := make([]Kind, 1+g.IntN(2))
 	for i := range kinds {
-		kinds[i] = pick(g, Integer, Integer, Text, Bool, Date)
+		kinds[i] = pick(g, Integer, Integer, Text, Bool, Date, Numeric, Enum)
 	}
 	left, columns := g.selection(depth-1, outer, kinds)
-	right, _ := g.selection(depth-1, outer, kinds)
-	operator := pick(g, "UNION ALL", "UNION ALL", "UNION ALL", "UNION", "INTERSECT", "EXCEPT", "INTERSECT ALL", "EXCEPT ALL")
-	return "(" + left + ") " + operator + " (" + right + ")", columns
+	sql := "(" + left + ")"
+	for more := true; more; more = g.relations < 6 && g.chance(25) {
+		right, _ := g.selection(depth-1, outer, kinds)
+		sql += " " + pick(g, "UNION ALL", "UNION ALL", "UNION ALL", "UNION", "INTERSECT", "EXCEPT", "INTERSECT ALL", "EXCEPT ALL") + " (" + right + ")"
+	}
+	return sql, columns
 }
 
 // ordered sorts by every column and then by its text, so that ties are identical.
@@ -133,6 +136,14 @@ func (g *generator) selection(depth int, outer []Column, kinds []Kind) (string, 
 		for _, kind := range kinds {
 			items = append(items, Column{g.exact(depth, kind, own), kind})
 		}
+		if g.chance(15) {
+			head += "DISTINCT "
+		} else if g.chance(15) && !slices.Contains(kinds, Bool) {
+			for i, kind := range kinds {
+				items[i] = g.extreme(kind, own)
+			}
+			from += " GROUP BY " + pick(g, "()", g.key(own).SQL, g.key(own).SQL)
+		}
 	case g.chance(40):
 		var tail string
 		items, tail = g.grouping(own)
@@ -142,6 +153,14 @@ func (g *generator) selection(depth int, outer []Column, kinds []Kind) (string, 
 		for range 1 + g.IntN(3) {
 			items = append(items, canonical(g.key(own)))
 		}
+	case g.chance(4):
+		key, value := canonical(g.key(own)), canonical(g.key(own))
+		head, items = head+"DISTINCT ON (1) ", []Column{key, value}
+		from += " ORDER BY 1, 2" + pick(g, "", " DESC")
+	case g.chance(6):
+		key := g.key(own)
+		items = []Column{key, pick(g, own...), {fmt.Sprintf("count(*) OVER (PARTITION BY %s)", key.SQL), Integer}}
+		items[0] = canonical(key)
 	default:
 		for range 1 + g.IntN(4) {
 			items = append(items, g.item(depth, scope))
@@ -170,7 +189,8 @@ func (g *generator) item(depth int, scope []Column) Column {
 	case g.chance(55):
 		return c
 	case g.chance(4) && c.Kind != Other:
-		return Column{fmt.Sprintf("%s OVER (ORDER BY %s)", pick(g, "rank()", "count(*)"), c.SQL), Integer}
+		frame := pick(g, "", " GROUPS 1 PRECEDING", " RANGE BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING")
+		return Column{fmt.Sprintf("%s OVER (ORDER BY %s%s)", pick(g, "rank()", "count(*)"), c.SQL, frame), Integer}
 	}
 	kind := Kind(g.IntN(int(Other)))
 	return Column{g.expr(2, depth, kind, scope), kind}
@@ -183,17 +203,29 @@ func (g *generator) from(depth int, outer []Column) (sql string, columns []Colum
 	for g.relations < 6 && g.chance(60-15*len(aliases)+15*depth-len(outer)) {
 		kind := pick(g, "JOIN", "JOIN", "JOIN", "LEFT JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN")
 		var lateral []Column
-		if (kind == "JOIN" || kind == "LEFT JOIN") && g.chance(6) {
+		if (kind == "JOIN" || kind == "LEFT JOIN") && g.chance(12) {
 			lateral = columns
 		}
 		right, added, alias := g.relation(depth, lateral)
+		if lateral == nil && g.relations < 5 && g.chance(10) {
+			third, more, _ := g.relation(0, nil)
+			right = fmt.Sprintf("(%s %s %s ON %s)", right, pick(g, "JOIN", "LEFT JOIN", "FULL JOIN"), third, g.equality(added, more))
+			added = slices.Concat(added, more)
+		}
 		on := g.equality(columns, added)
 		if kind != "FULL JOIN" && g.chance(30) {
 			on = g.link(columns, added)
 		}
+		if lateral != nil && g.chance(60) {
+			on = "true"
+		}
 		columns, aliases = slices.Concat(columns, added), append(aliases, alias)
 		for g.chance(25) {
-			on += " AND " + g.condition(0, columns)
+			if kind == "FULL JOIN" || g.chance(75) {
+				on += " AND " + g.condition(0, columns)
+			} else {
+				on += " AND " + g.condition(depth, slices.Concat(columns, outer))
+			}
 		}
 		sql += " " + kind + " " + right + " ON " + on
 	}
@@ -203,12 +235,14 @@ func (g *generator) from(depth int, outer []Column) (sql string, columns []Colum
 func (g *generator) relation(depth int, lateral []Column) (sql string, columns []Column, alias string) {
 	if depth > 0 && (lateral != nil || g.chance(22)) {
 		sql, columns = g.query(depth-1, lateral)
-		if g.chance(12) {
+		if g.chance(12) || lateral != nil && g.chance(25) {
 			sql = g.ordered(sql, columns)
 		}
 		if sql = "(" + sql + ")"; lateral != nil {
 			sql = "LATERAL " + sql
 		}
+	} else if g.chance(4) {
+		sql, columns = g.values()
 	} else {
 		table := pick(g, g.tables...)
 		for table.Large && (g.large || g.relations > 2) {
@@ -226,13 +260,33 @@ func (g *generator) relation(depth int, lateral []Column) (sql string, columns [
 	return sql + " " + alias, columns, alias
 }
 
+// values returns a subquery over a list of rows.
+func (g *generator) values() (string, []Column) {
+	columns := []Column{{"c1", Integer}, {"c2", Kind(g.IntN(int(Other)))}}
+	if g.chance(30) {
+		return fmt.Sprintf("(SELECT c1, %s AS c2 FROM generate_series(0, %d) c1)", g.atom(columns[1].Kind, nil), g.IntN(5)), columns
+	}
+	rows := make([]string, 1+g.IntN(4))
+	for i := range rows {
+		rows[i] = fmt.Sprintf("(%s, %s)", g.atom(Integer, nil), g.atom(columns[1].Kind, nil))
+	}
+	return "(SELECT * FROM (VALUES " + strings.Join(rows, ", ") + ") v (c1, c2))", columns
+}
+
 // pair returns a value of each side that can be compared.
 func (g *generator) pair(left, right []Column) (a, b string) {
 	for range 20 {
 		l, r := pick(g, left...), pick(g, right...)
 		numbers := l.Kind <= Numeric && r.Kind <= Numeric
-		times := l.Kind >= Date && l.Kind <= Timestamp && r.Kind >= Date && r.Kind <= Timestamp
+		times := l.Kind >= Date && l.Kind <= Timestamptz && r.Kind >= Date && r.Kind <= Timestamptz
 		if l.Kind != Other && (l.Kind == r.Kind || (numbers || times) && g.chance(30)) {
+			// A join by hash fails on a date that is too late to be an instant.
+			if l.Kind != r.Kind && max(l.Kind, r.Kind) == Timestamptz {
+				return "least(" + l.SQL + ", date '2100-01-01')", "least(" + r.SQL + ", date '2100-01-01')"
+			}
+			if g.chance(8) {
+				return fmt.Sprintf("coalesce(%s, %s)", l.SQL, g.expr(1, 0, l.Kind, left)), r.SQL
+			}
 			return l.SQL, r.SQL
 		}
 	}

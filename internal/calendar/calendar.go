@@ -98,6 +98,19 @@ func (v Interval) Append(dst []byte) []byte {
 	return binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(dst, uint32(v.Days)), uint32(v.Months))
 }
 
+// Plus returns v + other; ok is false if that is out of range.
+func (v Interval) Plus(other Interval) (sum Interval, ok bool) {
+	switch a, b := v.Infinite(), other.Infinite(); {
+	case a != 0:
+		return v, a != -b
+	case b != 0:
+		return other, true
+	}
+	sum = Interval{v.Micros + other.Micros, v.Days + other.Days, v.Months + other.Months}
+	return sum, sum.Micros < v.Micros == (other.Micros < 0) && sum.Days < v.Days == (other.Days < 0) &&
+		sum.Months < v.Months == (other.Months < 0) && sum.Infinite() == 0
+}
+
 // Infinite returns 1 or -1 for the infinities of PostgreSQL 17, and otherwise 0.
 func (v Interval) Infinite() int {
 	switch v {

@@ -33,6 +33,8 @@ func newAccumulator(env *eval.Env, agg expr.Aggregate, args []*argument) accumul
 		return &deviation{args: args}
 	case agg.Func == expr.Sum && t.IsFloat():
 		return &floatSum{arg: arg, single: t.OID == sqltype.Float4OID}
+	case agg.Func == expr.Sum && t.OID == sqltype.IntervalOID:
+		return &intervalSum{arg: arg}
 	case agg.Func == expr.Sum:
 		return &exactSum{arg: arg, numeric: t.OID == sqltype.NumericOID}
 	case t.IsFloat():

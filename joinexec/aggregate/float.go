@@ -13,6 +13,9 @@ func floatOverflow() error {
 	return sqlerr.New(sqlerr.NumericValueOutOfRange, "value out of range: overflow")
 }
 
+// nan has the bits of PostgreSQL's NaN, which math.NaN does not.
+var nan = math.Float64frombits(0x7ff8 << 48)
+
 func isInf(f float64) bool    { return math.Abs(f) > math.MaxFloat64 }
 func isFinite(f float64) bool { return math.Abs(f) <= math.MaxFloat64 }
 
@@ -84,7 +87,7 @@ type floatExtreme struct {
 }
 
 func (e *floatExtreme) grow(n int) {
-	last := math.NaN()
+	last := nan
 	if e.flip != 0 {
 		last = math.Inf(-1)
 	}
@@ -144,7 +147,7 @@ func (m *moment) merge(other moment) bool {
 
 func (m *moment) settle(finiteInputs bool) bool {
 	if !finiteInputs {
-		m.squares = math.NaN()
+		m.squares = nan
 		return true
 	}
 	return !isInf(m.sum) && !isInf(m.squares)

@@ -8,7 +8,7 @@ type AggregateFunc uint8
 const (
 	// Count counts rows, or with an argument the rows where it is not NULL.
 	Count AggregateFunc = iota
-	// Sum adds integers, numerics or floats. The output's type is bigint (where
+	// Sum adds integers, numerics, floats or intervals. The output's type is bigint (where
 	// overflow is an error), numeric, real or double precision.
 	Sum
 	// Min and Max take any type that has an order, boolean included.

@@ -12,7 +12,7 @@ import (
 // plain joins where it can. The rest is left for the companion.
 func (r *rewriter) decorrelate(n logical.Node) logical.Node {
 	if join, ok := n.(*logical.Join); ok && join.Lateral {
-		r.unlateral(join)
+		n = r.unlateral(join)
 	}
 	if len(r.q.Nested(n)) == 0 || !r.q.Federated(n) {
 		return n
@@ -45,14 +45,6 @@ func ordered(n logical.Node) bool {
 		return ordered(*n.Inputs()[0])
 	}
 	return false
-}
-
-func (r *rewriter) unlateral(n *logical.Join) {
-	if !r.q.Outer(n.Right).Meets(logical.Provides(n.Left)) {
-		n.Lateral = false
-	} else if right, conditions, ok := r.pull(n.Right); ok {
-		n.Lateral, n.Right, n.On = false, right, append(n.On, conditions...)
-	}
 }
 
 func (r *rewriter) decorrelateJoin(n *logical.Join) logical.Node {
@@ -257,15 +249,16 @@ func (r *rewriter) scalarJoin(input logical.Node, sub *logical.Subquery, guarded
 	if !logical.Portable(value) {
 		return nil, nil
 	}
-	if total, ok := root.(*logical.Aggregate); ok && len(total.Keys) == 0 && total.Sets == nil {
-		return r.totalJoin(input, total, value)
+	if total := asTotal(root); total != nil {
+		join, results := r.totalJoin(input, total)
+		return join, value.Substitute(results)
 	}
 	join := r.joinWith(input, root)
 	if join == nil {
 		return nil, nil
 	}
 	right := logical.Provides(join.Right)
-	if join.Kind = logical.Single; logical.Unique(join.Right, logical.Equated(join.On, right)) {
+	if join.Kind = logical.Single; hasOneRow(root) || logical.Unique(join.Right, logical.Equated(join.On, right)) {
 		join.Kind = logical.Left
 	} else if guarded {
 		return nil, nil
@@ -278,26 +271,12 @@ func (r *rewriter) scalarJoin(input logical.Node, sub *logical.Subquery, guarded
 	return join, expr.When(expr.Ref(found.Column()), value)
 }
 
-// totalJoin joins a subquery that aggregates all its rows into one. Grouped by
-// the correlation, it has no row where it had a count of 0 and other NULLs.
-func (r *rewriter) totalJoin(input logical.Node, total *logical.Aggregate, value *expr.Expr) (*logical.Join, *expr.Expr) {
-	counts := map[expr.ColumnID]*expr.Expr{}
-	for _, call := range total.Calls {
-		if call.WithinGroup || !logical.Travels(call.Output.Type) {
-			return nil, nil
-		}
-		if call.Name == "count" || call.Name == "regr_count" {
-			counts[call.Output.ID] = expr.Coalesce(expr.Ref(call.Output), expr.Int8(0))
-		}
+// hasOneRow reports whether n ends in LIMIT 1.
+func hasOneRow(n logical.Node) bool {
+	limit, ok := n.(*logical.Limit)
+	if !ok || limit.WithTies {
+		return false
 	}
-	grouped, on, ok := r.pullThroughAggregate(total)
-	if !ok {
-		return nil, nil
-	}
-	join := r.joinWith(input, filter(grouped, on))
-	if join == nil {
-		return nil, nil
-	}
-	join.Kind = logical.Left
-	return join, value.Substitute(counts)
+	count, _ := limit.Count.Integer()
+	return count == 1
 }

@@ -51,6 +51,10 @@ func (r *rewriter) simplify(e *expr.Expr) *expr.Expr {
 		return r.simplifyConnective(e)
 	case expr.OpCase:
 		return r.simplifyCase(e)
+	case expr.OpCoalesce:
+		if !isConstant(e) {
+			return r.simplifyCoalesce(e)
+		}
 	}
 	if r.err == nil && hasLiteral(e.Type) && isConstant(e) {
 		value, err := r.eval.Constant(e)
@@ -87,6 +91,21 @@ func (r *rewriter) simplifyConnective(e *expr.Expr) *expr.Expr {
 		return expr.Or(args...)
 	}
 	return expr.And(args...)
+}
+
+func (r *rewriter) simplifyCoalesce(e *expr.Expr) *expr.Expr {
+	simpler := *e
+	simpler.Args = nil
+	for _, arg := range e.Args {
+		arg = r.simplify(arg)
+		if simpler.Args = append(simpler.Args, arg); arg.Op == expr.OpConst && !arg.Null {
+			break
+		}
+	}
+	if len(simpler.Args) == 1 {
+		return r.simplify(expr.Cast(simpler.Args[0], e.Type))
+	}
+	return &simpler
 }
 
 func (r *rewriter) simplifyCase(e *expr.Expr) *expr.Expr {

@@ -42,16 +42,23 @@ func (r *rewriter) largest(n logical.Node) float64 {
 	return r.stats.Rows(n)
 }
 
-// sinkLimit repeats a LIMIT, with its ORDER BY, on the left side of left joins,
-// which lose no row of it. The shards can then stop early.
+// bounds returns how many rows n skips and how many it reads in all, if those
+// are constant.
+func bounds(n *logical.Limit) (offset, end int64, ok bool) {
+	count, ok := n.Count.Integer()
+	offset, known := n.Offset.Integer()
+	return offset, offset + count, ok && !n.WithTies && (known || n.Offset == nil) && count >= 0 && offset >= 0 && offset <= math.MaxInt64-count
+}
+
+// sinkLimit repeats a LIMIT, with its ORDER BY, on the left side of the joins
+// that lose no row of it. The shards can then stop early.
 func (r *rewriter) sinkLimit(n logical.Node) logical.Node {
 	limit, ok := n.(*logical.Limit)
-	if !ok || limit.WithTies {
+	if !ok {
 		return n
 	}
-	count, ok := limit.Count.Integer()
-	offset, known := limit.Offset.Integer()
-	if !ok || limit.Offset != nil && !known || count < 0 || offset < 0 || offset > math.MaxInt64-count {
+	_, end, ok := bounds(limit)
+	if !ok {
 		return n
 	}
 	var keys []expr.SortKey
@@ -59,10 +66,10 @@ func (r *rewriter) sinkLimit(n logical.Node) logical.Node {
 	if sort, ok := limit.Input.(*logical.Sort); ok {
 		keys, place = sort.Keys, &sort.Input
 	}
-	top := place
+	top, keepsLeft := place, []logical.JoinKind{logical.Left, logical.Single, logical.Mark}
 	for {
 		join, ok := (*place).(*logical.Join)
-		if !ok || join.Kind != logical.Left || slices.ContainsFunc(keys, func(key expr.SortKey) bool {
+		if !ok || !slices.Contains(keepsLeft, join.Kind) || slices.ContainsFunc(keys, func(key expr.SortKey) bool {
 			return !movable(key.Expr) || !expr.Reads(key.Expr).Within(logical.Provides(join.Left))
 		}) {
 			break
@@ -73,7 +80,7 @@ func (r *rewriter) sinkLimit(n logical.Node) logical.Node {
 		if keys != nil {
 			*place = &logical.Sort{Input: *place, Keys: slices.Clone(keys)}
 		}
-		*place = &logical.Limit{Input: *place, Count: expr.Int8(offset + count)}
+		*place = &logical.Limit{Input: *place, Count: expr.Int8(end)}
 	}
 	return n
 }
