@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"starcast/cluster"
+	"starcast/federation/cache"
 	"starcast/federation/catalog"
 	"starcast/federation/coordinator"
 	"starcast/internal/sqlerr"
@@ -84,6 +85,7 @@ func (m *metrics) watch(p *Peer) {
 	m.gauge("memory_limit_bytes", "The memory budget.", p.budget.Limit)
 	m.gauge("memory_used_bytes", "What queries, cached tables and broadcasts hold of the budget.", p.budget.Used)
 	m.gauge("cache_bytes", "Cached tables on this peer.", func() int64 { return p.ownLoad().Cached })
+	m.watchCache(p.cache)
 	m.gauge("broadcast_bytes", "Broadcasts on this peer.", func() int64 { return p.ownLoad().Broadcast })
 	m.gauge("peers_alive", "Peers that take work, this one included.", func() int64 {
 		return int64(len(slices.DeleteFunc(p.node.Members(), func(m cluster.Member) bool { return m.State != cluster.Alive })))
@@ -93,6 +95,23 @@ func (m *metrics) watch(p *Peer) {
 	})
 	m.total("cluster_sent_bytes_total", "Bytes sent to other peers.", func() int64 { sent, _ := p.node.Traffic(); return sent })
 	m.total("cluster_received_bytes_total", "Bytes received from other peers.", func() int64 { _, received := p.node.Traffic(); return received })
+}
+
+func (m *metrics) watchCache(c *cache.Cache) {
+	count := func(counts func(cache.Status) bool) func() int64 {
+		return func() int64 {
+			return int64(len(slices.DeleteFunc(c.List(), func(s cache.Status) bool { return !counts(s) })))
+		}
+	}
+	m.gauge("cache_following", "Shards of tables on this peer that follow the write-ahead log.", count(func(s cache.Status) bool { return s.Following }))
+	m.gauge("cache_not_following", "Shards of cached tables on this peer that have a publication, and fail to follow it.",
+		count(func(s cache.Status) bool { return s.Asked && s.Unfollowed != "" }))
+	m.factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "cache_lag_seconds", Help: "The most that a followed table on this peer is behind its log."}, func() (lag float64) {
+		for _, s := range c.List() {
+			lag = max(lag, s.Lag.Seconds())
+		}
+		return lag
+	})
 }
 
 // ended counts a statement, and logs it.

@@ -93,6 +93,9 @@ func (p *Peer) cachedTablesView() system.Table {
 		system.Int("hits", "", func(r row) int64 { return r.Row.Hits }),
 		system.Int("misses", "", func(r row) int64 { return r.Row.Misses }),
 		system.Text("error", "why the last load failed", func(r row) string { return r.Row.Error }),
+		system.Bool("following", "whether the copy follows the shard's write-ahead log", func(r row) bool { return r.Row.Following }),
+		system.Seconds("lag_seconds", "how far that log is ahead of the copy", func(r row) (time.Duration, bool) { return r.Row.Lag, r.Row.Following }),
+		system.Text("follow_error", "why it does not, though the source has a publication", func(r row) string { return r.Row.Unfollowed }),
 	)
 }
 

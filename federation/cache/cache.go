@@ -1,6 +1,7 @@
 // Package cache keeps copies of tables in one peer's memory, and decides when a
 // copy may stand in for its shard. It only ever changes how fast a query is: a
 // copy is used if it is shown to be current, or is as young as the user asked.
+// Where a shard publishes its log, package follow keeps the copies current.
 package cache
 
 import (
@@ -10,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"starcast/federation/cache/follow"
 	"starcast/federation/catalog"
 	"starcast/federation/source"
 	"starcast/internal/memory"
@@ -21,12 +23,14 @@ type Cache struct {
 	budget  *memory.Budget
 	workers int
 	log     *slog.Logger
+	hub     follow.Hub
 
 	// background ends the loads, which running counts.
 	background context.Context
 	stop       context.CancelFunc
 	running    sync.WaitGroup
 
+	// mu is never held while asking for memory, which may call Evict.
 	mu      sync.Mutex
 	entries map[key]*entry
 }
@@ -56,10 +60,13 @@ type entry struct {
 	err error
 	// seen is the version that the last query found upstream.
 	seen string
-	// No load starts unasked before notBefore. The pause doubles with each load
-	// that served no query.
-	notBefore          time.Time
-	pause              time.Duration
+	// followed, unless nil, is what copy is a version of. Otherwise unfollowed says
+	// why not, if the shard has a publication.
+	followed   *followed
+	unfollowed error
+	// loading spaces the loads that served no query, and following the failed tries
+	// to follow.
+	loading, following backoff
 	hits, misses       int64
 	lastUsed, lastMiss time.Time
 }
@@ -68,10 +75,11 @@ type entry struct {
 type Copy struct {
 	Rows *colcache.Table
 
-	cache              *Cache
-	account            *memory.Account
-	attrs              []int
-	signature, version string
+	cache   *Cache
+	account *memory.Account
+	free    func()
+	attrs   []int
+	version string
 
 	// Guarded by Cache.mu.
 	current time.Time // when the copy was last known to be current
@@ -88,8 +96,9 @@ func New(budget *memory.Budget, workers int, log *slog.Logger) *Cache {
 // Close stops the loads and drops every copy.
 func (c *Cache) Close() {
 	c.stop()
-	c.running.Wait()
 	c.Retain(func(Part, bool) bool { return false })
+	c.running.Wait()
+	c.hub.Wait()
 }
 
 // Positions returns where the copy has some of the table's columns, or nil if it
@@ -113,12 +122,12 @@ func (c *Copy) Release() {
 
 func (c *Copy) release() {
 	if c.holders--; c.holders == 0 {
-		c.account.Close()
+		c.free()
 	}
 }
 
 func (e *entry) drop() {
-	if e.copy != nil {
+	if e.unfollow(); e.copy != nil {
 		e.copy.release()
 		e.copy = nil
 	}
@@ -134,7 +143,11 @@ func (c *Cache) entry(part Part) *entry {
 		e.drop()
 		e.attrs = nil
 	}
-	e.part = part
+	// A reload may have replaced the shard's connections.
+	if e.part = part; e.followed != nil && e.followed.shard != part.shard().Shard {
+		e.unfollow()
+	}
+	c.checkFollowed(e)
 	return e
 }
 
@@ -185,7 +198,7 @@ func (c *Cache) Evict(bytes int64) (freed int64) {
 		}
 		freed += e.copy.account.Used()
 		e.drop()
-		e.backOff(0)
+		e.loading.extend(0, maxPause)
 	}
 	return freed
 }

@@ -1,9 +1,11 @@
 package cache
 
 import (
+	"context"
 	"slices"
 	"time"
 
+	"starcast/federation/source"
 	"starcast/internal/sqlerr"
 )
 
@@ -15,9 +17,8 @@ type Request struct {
 	Asked bool
 	// Staleness is how old a copy may be without a check.
 	Staleness time.Duration
-	// Check returns the part's version in the statement's snapshot, and a moment
-	// before that snapshot was taken.
-	Check func() (version string, at time.Time, err error)
+	// Check returns the statement's snapshot, and a moment before it was taken.
+	Check func() (snapshot source.Snapshot, at time.Time, err error)
 }
 
 // IsRecent reports whether a copy of part is young enough to need no check.
@@ -30,41 +31,63 @@ func (c *Cache) IsRecent(part Part, staleness time.Duration) bool {
 
 // Get returns a copy that may stand in for the part, for the caller to Release.
 // Otherwise it says why there is none, and may start to load one.
-func (c *Cache) Get(r Request) (found *Copy, miss string, err error) {
+func (c *Cache) Get(ctx context.Context, r Request) (found *Copy, miss string, err error) {
 	if found = c.recent(r); found != nil {
 		return found, "", nil
 	}
-	version, at, err := r.Check()
+	snapshot, at, err := r.Check()
 	if err != nil {
 		return nil, "", err
 	}
+	version := snapshot.Version(r.described())
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	e := c.entry(r.Part)
 	e.asked = e.asked || r.Asked
 	quiet := version != "" && version == e.seen
 	e.seen = version
-	if e.serves(r.Attrs) && version != "" && e.copy.version == version {
-		if at.After(e.copy.current) {
-			e.copy.current = at
-		}
+	if e.serves(r.Attrs) && e.confirm(version, at) {
 		return e.use(), "", nil
 	}
+	var behind error
+	if f := e.followed; f != nil && e.serves(r.Attrs) {
+		c.mu.Unlock()
+		found, behind = c.catchUp(ctx, e, f, r.described(), snapshot, at)
+		if c.mu.Lock(); found != nil {
+			e.hit()
+			return found, "", nil
+		}
+		if c.entries[r.key()] != e {
+			return nil, behind.Error(), nil
+		}
+		c.checkFollowed(e)
+	}
 	e.misses, e.lastMiss = e.misses+1, at
-	miss = e.explainMiss(r, version)
+	if miss = e.explainMiss(r, version); behind != nil {
+		miss = behind.Error()
+	}
 	if r.Table.Source.Files && !e.asked {
 		return nil, miss, nil // see Remember
 	}
 	e.attrs = union(e.attrs, r.Attrs)
-	// A copy is worth loading if it can be used without a check, or if the shard
-	// has been still since the last query.
-	if version != "" && e.asked || r.Staleness > 0 || quiet {
-		if quiet && e.err == nil && e.pause <= quietPause {
-			e.notBefore = time.Time{}
-		}
-		c.loadWhenDue(e, r.Staleness)
+	if (quiet && e.loading.pause <= quietPause || e.followed != nil) && e.err == nil {
+		e.loading.skip()
 	}
+	// An ordinary copy is worth loading if it can be used without a check, or if the
+	// shard has been still since the last query.
+	c.loadWhenDue(e, r.Staleness, version != "" && e.asked || r.Staleness > 0 || quiet)
 	return nil, miss, nil
+}
+
+// confirm reports whether the copy has a version that the shard had after a moment.
+func (e *entry) confirm(version string, at time.Time) bool {
+	if version == "" || e.copy.version != version {
+		return false
+	}
+	if at.After(e.copy.current) {
+		e.copy.current = at
+	}
+	return true
 }
 
 // Remember starts to load the columns of files that a query has just read through,
@@ -89,9 +112,9 @@ func (c *Cache) Remember(part Part, attrs []int) {
 		return
 	}
 	if e.attrs = wanted; e.err == nil && e.copy != nil {
-		e.notBefore = time.Time{}
+		e.loading.skip()
 	}
-	c.loadWhenDue(e, 0)
+	c.loadWhenDue(e, 0, true)
 }
 
 func union(a, b []int) []int {
@@ -109,23 +132,32 @@ func (c *Cache) recent(r Request) *Copy {
 	}
 	found := e.use()
 	if time.Since(found.current) > r.Staleness/2 {
-		c.loadWhenDue(e, r.Staleness)
+		c.loadWhenDue(e, r.Staleness, true)
 	}
 	return found
 }
 
 func (e *entry) serves(attrs []int) bool { return e.copy != nil && e.copy.Positions(attrs) != nil }
 
+func (e *entry) hit() { e.hits, e.lastUsed, e.loading.pause = e.hits+1, time.Now(), 0 }
+
 func (e *entry) use() *Copy {
-	e.hits, e.lastUsed, e.pause = e.hits+1, time.Now(), 0
+	e.hit()
 	e.copy.holders++
 	return e.copy
 }
 
 func (e *entry) explainMiss(r Request, version string) string {
+	for _, attr := range r.Attrs {
+		if e.followed != nil && e.followed.Missing(attr) != nil {
+			return e.followed.Missing(attr).Error()
+		}
+	}
 	switch {
 	case version == "" && r.Staleness == 0:
 		return "a copy of this relation cannot be shown to be current; set max_staleness"
+	case e.serves(r.Attrs) && e.unfollowed != nil:
+		return "the shard may have changed since it was loaded, and its log is not followed: " + e.unfollowed.Error()
 	case e.serves(r.Attrs):
 		return "the shard may have changed since it was loaded"
 	case e.load != nil:

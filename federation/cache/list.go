@@ -17,6 +17,11 @@ type Status struct {
 	Current      time.Time
 	Hits, Misses int64
 	Error        string
+	// Following says that the copy follows the shard's log, which is ahead by Lag.
+	// Otherwise Unfollowed says why not, if the source has a publication.
+	Following  bool
+	Lag        time.Duration
+	Unfollowed string
 }
 
 // List describes the parts that are in memory or are to be.
@@ -27,12 +32,17 @@ func (c *Cache) List() (list []Status) {
 		s := Status{Table: e.part.Table.QualifiedName(), Shard: e.part.shard().Name, State: "waiting", Asked: e.asked, Hits: e.hits, Misses: e.misses}
 		if e.copy != nil {
 			s.State, s.Progress, s.Rows, s.Bytes, s.Current = "loaded", 1, int64(e.copy.Rows.Rows()), e.copy.account.Used(), e.copy.current
-			if e.seen != e.copy.version && e.lastMiss.After(e.copy.current) {
+			if e.followed == nil && e.seen != e.copy.version && e.lastMiss.After(e.copy.current) {
 				s.State = "stale"
 			}
 		}
+		if c.checkFollowed(e); e.followed != nil {
+			s.Following, s.Lag = true, e.followed.Lag()
+		} else if e.unfollowed != nil {
+			s.Unfollowed = e.unfollowed.Error()
+		}
 		switch {
-		case e.load != nil:
+		case e.load != nil && (e.load.reading.Load() || e.copy == nil && e.load.plain):
 			s.State, s.Rows = "loading", e.load.rows.Load()
 			s.Progress = min(float64(s.Rows)/max(e.part.described().Rows, 1), 0.99)
 		case e.err != nil:

@@ -2,11 +2,12 @@ package cache
 
 import (
 	"context"
-	"slices"
 	"sync/atomic"
 	"time"
 
+	"starcast/federation/cache/follow"
 	"starcast/federation/source"
+	"starcast/internal/memory"
 	"starcast/internal/sqlerr"
 	"starcast/internal/sqltype"
 	"starcast/internal/vector"
@@ -14,8 +15,7 @@ import (
 )
 
 const (
-	// The pause between loads that serve no query lies between these.
-	minPause = 500 * time.Millisecond
+	// maxPause is the longest pause between loads that serve no query.
 	maxPause = 5 * time.Minute
 	// quietPause is the longest pause that a still shard cuts short.
 	quietPause = 10 * time.Second
@@ -25,15 +25,24 @@ const (
 
 // load is a copy being made.
 type load struct {
+	part  Part
+	attrs []int
+	// follow says to try following the part, and partial is as in follow.Subscription.
+	// Failing that, plain says to make an ordinary copy.
+	follow, partial, plain bool
+	staleness              time.Duration
+
 	cancel context.CancelFunc
 	done   chan struct{}
 	began  time.Time
-	rows   atomic.Int64
-	err    error // set before done is closed
+	// reading is set once it is clear that the rows will be read.
+	reading atomic.Bool
+	rows    atomic.Int64
+	err     error // set before done is closed
 }
 
 // Keep sees to it, in the background, that a part is in memory, and that its
-// copy is renewed before it is as old as the table's max_staleness.
+// copy follows the log or is renewed before it is as old as the table's max_staleness.
 func (c *Cache) Keep(part Part) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -41,20 +50,22 @@ func (c *Cache) Keep(part Part) {
 	e.asked = true
 	staleness := part.Table.MaxStaleness
 	whole := e.copy != nil && len(e.copy.attrs) == len(part.Table.Columns)
-	if !whole || staleness > 0 && time.Since(e.copy.current) > staleness/2 {
-		c.loadWhenDue(e, staleness)
-	}
+	c.loadWhenDue(e, staleness, !whole || staleness > 0 && time.Since(e.copy.current) > staleness/2)
 }
 
-// Load returns when a part is in memory as it was at the call or later.
+// Load returns when a part is followed, or is in memory as it was at the call or later.
 func (c *Cache) Load(ctx context.Context, part Part) error {
 	called := time.Now()
 	for {
 		c.mu.Lock()
 		e := c.entry(part)
+		if e.asked = true; e.follows(e.wanted()) {
+			c.mu.Unlock()
+			return nil
+		}
 		l := e.load
-		if e.asked = true; l == nil {
-			l = c.start(e, part.Table.MaxStaleness)
+		if e.following.skip(); l == nil {
+			l = c.start(e, part.Table.MaxStaleness, true)
 		}
 		c.mu.Unlock()
 		select {
@@ -62,112 +73,150 @@ func (c *Cache) Load(ctx context.Context, part Part) error {
 			return context.Cause(ctx)
 		case <-l.done:
 		}
-		if !l.began.Before(called) {
+		if !l.began.Before(called) && l.plain {
 			return l.err
 		}
 	}
 }
 
-func (c *Cache) loadWhenDue(e *entry, staleness time.Duration) {
-	if e.load == nil && !time.Now().Before(e.notBefore) {
-		c.start(e, staleness)
+// wanted returns the columns that a load is to read.
+func (e *entry) wanted() []int {
+	if !e.asked {
+		return e.attrs
+	}
+	attrs := make([]int, len(e.part.Table.Columns))
+	for attr := range attrs {
+		attrs[attr] = attr
+	}
+	return attrs
+}
+
+// loadWhenDue starts a load if the part may come to be followed, or if an ordinary
+// copy is worth making.
+func (c *Cache) loadWhenDue(e *entry, staleness time.Duration, plain bool) {
+	if e.load == nil && e.loading.due() && !e.follows(e.wanted()) && (plain || e.followed != nil || e.mayFollow()) {
+		c.start(e, staleness, plain)
 	}
 }
 
-func (e *entry) backOff(took time.Duration) {
-	e.pause = min(max(2*e.pause, took, minPause), maxPause)
-	e.notBefore = time.Now().Add(e.pause)
-}
-
-func (c *Cache) start(e *entry, staleness time.Duration) *load {
+func (c *Cache) start(e *entry, staleness time.Duration, plain bool) *load {
 	ctx, cancel := context.WithCancel(c.background)
-	l := &load{cancel: cancel, done: make(chan struct{}), began: time.Now()}
+	l := &load{
+		part: e.part, attrs: e.wanted(), follow: e.followed != nil || e.mayFollow(), partial: e.isPartial(), plain: plain, staleness: staleness,
+		cancel: cancel, done: make(chan struct{}), began: time.Now(),
+	}
 	e.load = l
-	part, attrs := e.part, slices.Sorted(slices.Values(e.attrs))
-	if e.asked {
-		attrs = nil
-		for attr := range part.Table.Columns {
-			attrs = append(attrs, attr)
-		}
-	}
-	// keep decides, given the shard's version, whether the present copy will do.
-	keep := func(version string) bool {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		switch {
-		case e.copy == nil:
-		case e.serves(attrs) && version != "" && e.copy.version == version:
-			e.copy.current = l.began
-			return true
-		case e.copy.version != version && time.Since(e.copy.current) >= staleness:
-			e.drop()
-		}
-		return false
-	}
 	c.running.Go(func() {
 		defer close(l.done)
 		defer cancel()
-		loaded, err := c.read(ctx, l, part, attrs, keep)
-		c.install(e, l, loaded, err)
+		var f *followed
+		var snapshot source.Snapshot
+		if l.follow {
+			f, snapshot = c.subscribe(ctx, e, l)
+		}
+		var loaded *Copy
+		if f != nil {
+			loaded, l.err = c.readFollowed(ctx, e, l, f, snapshot)
+		} else if plain {
+			loaded, l.err = c.readPlain(ctx, e, l)
+		}
+		c.install(e, l, loaded, f)
 	})
 	return l
 }
 
-// read returns a new copy of some columns, or nil if keep prefers the old one.
-func (c *Cache) read(ctx context.Context, l *load, part Part, attrs []int, keep func(version string) bool) (*Copy, error) {
-	table := part.described()
-	snapshot, err := part.shard().Open(ctx, []*source.Table{table}, source.Session{Settings: sqltype.DefaultSettings, QueryID: "cache"})
+// readPlain returns a new copy, or nil if the present one is current.
+func (c *Cache) readPlain(ctx context.Context, e *entry, l *load) (*Copy, error) {
+	table := l.part.described()
+	snapshot, err := l.part.shard().Open(ctx, []*source.Table{table}, follow.Session)
 	if err != nil {
 		return nil, err
 	}
 	defer snapshot.Close()
 	version := snapshot.Version(table)
-	if keep(version) {
+	c.mu.Lock()
+	current := e.serves(l.attrs) && e.confirm(version, l.began)
+	c.mu.Unlock()
+	if current {
 		return nil, nil
 	}
+	account := c.budget.Open()
+	rows, err := c.scan(ctx, e, l, snapshot, l.attrs, account)
+	if err != nil {
+		account.Close()
+		return nil, err
+	}
+	return &Copy{Rows: rows, cache: c, account: account, free: account.Close, attrs: l.attrs, version: version, current: l.began, holders: 1}, nil
+}
+
+func (c *Cache) readFollowed(ctx context.Context, e *entry, l *load, f *followed, snapshot source.Snapshot) (*Copy, error) {
+	began, version := time.Now(), snapshot.Version(l.part.described())
+	rows, err := c.scan(ctx, e, l, snapshot, f.Attrs, f.Account)
+	if snapshot.Close(); err != nil {
+		return nil, err
+	}
+	f.patience = min(max(time.Since(began)/4, minPatience), maxPatience)
+	first, err := f.Start(rows)
+	if err != nil {
+		return nil, err
+	}
+	return c.copyOf(f, first, version, l.began), nil
+}
+
+// scan reads some columns, after dropping the entry's copy if it is of no more use.
+func (c *Cache) scan(ctx context.Context, e *entry, l *load, snapshot source.Snapshot, attrs []int, account *memory.Account) (*colcache.Table, error) {
+	table := l.part.described()
+	version := snapshot.Version(table)
+	c.mu.Lock()
+	if e.copy != nil && e.followed == nil && e.copy.version != version && time.Since(e.copy.current) >= l.staleness {
+		e.drop()
+	}
+	c.mu.Unlock()
+	l.reading.Store(true)
 	types := make([]sqltype.Type, len(attrs))
 	for i, attr := range attrs {
 		types[i] = table.Columns[attr].Type
 	}
-	account := c.budget.Open()
 	builder := colcache.NewBuilder(types, account, c.workers)
-	_, err = snapshot.Scan(ctx, &source.Scan{Table: table, Columns: attrs}, c.workers, func(worker int, b *vector.Batch) error {
+	_, err := snapshot.Scan(ctx, &source.Scan{Table: table, Columns: attrs}, c.workers, func(worker int, b *vector.Batch) error {
 		if limit := c.budget.Limit(); c.budget.Used() > limit-limit/headroom {
-			return sqlerr.New(sqlerr.OutOfMemory, "table %q does not fit in memory", part.Table.QualifiedName()).
+			return sqlerr.New(sqlerr.OutOfMemory, "table %q does not fit in memory", l.part.Table.QualifiedName()).
 				WithHint("Raise memory_limit, or cache fewer tables.")
 		}
 		l.rows.Add(int64(b.Rows))
 		return builder.Add(worker, b)
 	})
-	loaded := &Copy{cache: c, account: account, attrs: attrs, signature: table.Signature, version: version, current: l.began, holders: 1}
-	if err == nil {
-		loaded.Rows, err = builder.Finish()
-	}
 	if err != nil {
-		account.Close()
 		return nil, err
 	}
-	return loaded, nil
+	return builder.Finish()
 }
 
-func (c *Cache) install(e *entry, l *load, loaded *Copy, err error) {
+// install ends a load. Either of loaded and f may be nil.
+func (c *Cache) install(e *entry, l *load, loaded *Copy, f *followed) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	l.err, e.err, e.load = err, err, nil
-	wanted := c.entries[e.part.key()] == e
-	if err != nil && wanted && c.background.Err() == nil {
-		c.log.Warn("cannot cache table", "table", e.part.Table.QualifiedName(), "shard", e.part.shard().Name, "error", err)
+	if e.load = nil; l.plain || f != nil {
+		e.err = l.err
 	}
-	if err != nil || loaded != nil {
-		e.backOff(time.Since(l.began))
+	wanted := c.entries[e.part.key()] == e && c.background.Err() == nil
+	if l.err != nil && wanted {
+		c.log.Warn("cannot cache table", "table", e.part.Table.QualifiedName(), "shard", e.part.shard().Name, "error", l.err)
 	}
-	if loaded == nil {
+	if l.err != nil || loaded != nil {
+		e.loading.extend(time.Since(l.began), maxPause)
+	}
+	if loaded != nil && wanted && l.part.described().Signature == e.part.described().Signature {
+		e.drop()
+		if e.copy, e.followed = loaded, f; f != nil {
+			c.running.Go(func() { c.tend(e, f) })
+		}
 		return
 	}
-	if !wanted || loaded.signature != e.part.described().Signature {
+	if loaded != nil {
 		loaded.release()
-		return
 	}
-	e.drop()
-	e.copy = loaded
+	if f != nil {
+		f.Close()
+	}
 }

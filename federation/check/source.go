@@ -31,6 +31,7 @@ var sourceChecks = []func(context.Context, *Report, subject){
 	checkReplicas,
 	checkPrivileges,
 	checkTables,
+	checkPublication,
 }
 
 func describe(ctx context.Context, shard *catalog.Shard) (*source.Schema, error) {

@@ -9,6 +9,8 @@ import (
 // LoggedSnapshots.
 type Publisher interface {
 	Shard
+	// Verify says what keeps the log from being followed, and its hint what to change.
+	Verify(ctx context.Context) error
 	// Published says how the log shows the changes to a table. If it does not show
 	// them all, the error says why, and its hint what to change.
 	Published(ctx context.Context, table *Table) (*Published, error)
@@ -51,9 +53,9 @@ type Position struct {
 	// The transactions below Next had ended, but for those in Running, which is sorted.
 	Next    uint64
 	Running []uint64
-	// Every commit that is visible lies before Inserted. The log can be read up to
-	// Flushed, and an asynchronous commit may lie between the two.
-	Inserted, Flushed uint64
+	// Every commit that is visible lies before Inserted. The log can only be read as
+	// far as it has been flushed, which an asynchronous commit does not wait for.
+	Inserted uint64
 }
 
 // Sees reports whether a transaction had ended.
@@ -109,6 +111,9 @@ type Entry struct {
 	// New. The Old of an update need only be right in the table's Key.
 	Relation *Relation
 	Old, New []Value
+	// Partition is the ID of the relation that has the row, where that is not Relation.
+	// It is only set for the first change there since that was attached or altered.
+	Partition uint32
 	// Truncated has the IDs of the relations of a Truncate.
 	Truncated []uint32
 }

@@ -74,15 +74,15 @@ func (r *run) findCopy(ctx context.Context, t *shardTask) (err error) {
 	if r.statement.scope == r.Statement {
 		request.Staleness = max(r.statement.staleness, table.MaxStaleness)
 	}
-	request.Check = func() (string, time.Time, error) {
+	request.Check = func() (source.Snapshot, time.Time, error) {
 		opened, err := t.snapshot.open(ctx)
 		if err != nil {
-			return "", time.Time{}, err
+			return nil, time.Time{}, err
 		}
-		return opened.Version(table.PerShard[t.part.Shard]), t.snapshot.at, nil
+		return opened, t.snapshot.at, nil
 	}
 	var miss string
-	t.copy, miss, err = r.Cache.Get(request)
+	t.copy, miss, err = r.Cache.Get(ctx, request)
 	if t.report.Cached = t.copy != nil; scan.Cached {
 		t.report.Miss = miss
 	}

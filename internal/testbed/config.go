@@ -38,7 +38,8 @@ type Source struct {
 	Files  map[string]map[string]any
 	Tables map[string]Table
 	// PoolSize is 0 for the default.
-	PoolSize int
+	PoolSize    int
+	Publication string
 }
 
 // Table holds a table's options.
@@ -82,15 +83,16 @@ type shardEntry struct {
 }
 
 type sourceEntry struct {
-	URL      string                    `json:"url,omitempty"`
-	Shards   []shardEntry              `json:"shards,omitempty"`
-	Files    map[string]map[string]any `json:"files,omitempty"`
-	Tables   map[string]Table          `json:"tables,omitempty"`
-	PoolSize int                       `json:"pool_size,omitempty"`
+	URL         string                    `json:"url,omitempty"`
+	Shards      []shardEntry              `json:"shards,omitempty"`
+	Files       map[string]map[string]any `json:"files,omitempty"`
+	Tables      map[string]Table          `json:"tables,omitempty"`
+	PoolSize    int                       `json:"pool_size,omitempty"`
+	Publication string                    `json:"publication,omitempty"`
 }
 
 func (s Source) entry(peers int) sourceEntry {
-	entry := sourceEntry{Tables: s.Tables, PoolSize: s.PoolSize, Files: s.Files}
+	entry := sourceEntry{Tables: s.Tables, PoolSize: s.PoolSize, Files: s.Files, Publication: s.Publication}
 	if len(s.URLs) == 1 && s.Replicas == nil {
 		entry.URL = s.URLs[0]
 		return entry

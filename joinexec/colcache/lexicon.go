@@ -8,8 +8,9 @@ import (
 	"starcast/joinexec/kernel"
 )
 
-// freeValues is the size that a dictionary may reach however few rows there are.
-const freeValues = 4096
+// A dictionary keeps the values of deleted rows too. It may have one value for each
+// row and grow by rowBytes for each, and by these amounts however few rows there are.
+const freeValues, freeBytes, rowBytes = 4096, 1 << 20, 64
 
 // lexicon codes an Editor's new rows with the dictionary that the column has, so
 // that a scan meets one dictionary and not one for each block. Values are only ever
@@ -20,6 +21,8 @@ type lexicon struct {
 	// The latter is made when first needed.
 	shared  *vector.Vector
 	growing *dictionary
+	// loaded is the size of the dictionary that the table came with.
+	loaded int64
 	// closed says that the values repeat too little, so new rows are stored flat.
 	closed bool
 }
@@ -27,7 +30,7 @@ type lexicon struct {
 func newLexicon(table *Table, column int, t sqltype.Type) *lexicon {
 	for _, block := range table.Blocks {
 		if c := &block.Columns[column]; c.Form == Coded {
-			return &lexicon{t: t, shared: c.Values}
+			return &lexicon{t: t, shared: c.Values, loaded: c.Values.Size()}
 		}
 	}
 	return &lexicon{t: t, closed: table.Rows() > freeValues}
@@ -73,7 +76,7 @@ func (e *Editor) code(column int, v *vector.Vector) ([]uint32, error) {
 		return nil, err
 	}
 	values := l.growing.values
-	if l.closed = len(codes) == 0 || values.Len() > freeValues+e.rows; l.closed {
+	if l.closed = len(codes) == 0 || values.Len() > freeValues+e.rows || values.Size()-l.loaded > freeBytes+rowBytes*int64(e.rows); l.closed {
 		if l.growing.numbers != nil {
 			l.growing.numbers.Close()
 		}

@@ -103,9 +103,15 @@ func (k *check) readStamps(s *script, c *conn, thorough bool) {
 		// A crash empties an unlogged table without any transaction.
 		f.provable, f.splittable = f.provable && plain == "t" && logged == "t", f.splittable && plain == "t"
 	}
-	oids := k.oids()
+	oids, followed := k.oids(), c.version >= followVersion && k.db.followed.Load()
+	var ancestors, indexes string
+	if followed {
+		// These decide whether a partition is published, and what identifies its rows.
+		ancestors = ", CASE WHEN relispartition THEN ARRAY(SELECT (SELECT xmin FROM pg_class WHERE oid = relid) FROM pg_partition_ancestors(c.oid)) END"
+		indexes = ", ARRAY(SELECT xmin FROM pg_index WHERE indrelid = member)"
+	}
 	s.each(`SELECT array_position(`+oids+`, oid::regclass), concat(oid, ' ', xmin,
-			ARRAY(SELECT xmin FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0), ARRAY(SELECT xmin FROM pg_index WHERE indrelid = c.oid)),
+			ARRAY(SELECT xmin FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0), ARRAY(SELECT xmin FROM pg_index WHERE indrelid = c.oid)`+ancestors+`),
 			relhassubclass, relrowsecurity, `+plainHeapSQL+`, relpersistence = 'p', `+pagesSQL+`
 		FROM pg_class c WHERE oid = ANY (`+oids+`::oid[])`, 7, func(row []string) {
 		f := at(row[0])
@@ -113,7 +119,7 @@ func (k *check) readStamps(s *script, c *conn, thorough bool) {
 		addHeap(f, row[4], row[5], row[6])
 	})
 	if thorough || slices.ContainsFunc(k.known, func(f *facts) bool { return f.parent }) {
-		s.each(familySQL("c.oid = ANY ("+oids+"::oid[])")+`SELECT array_position(`+oids+`, root::regclass), concat(oid, ' ', pg_class.xmin), relispartition,
+		s.each(familySQL("c.oid = ANY ("+oids+"::oid[])")+`SELECT array_position(`+oids+`, root::regclass), concat(oid, ' ', pg_class.xmin`+indexes+`), relispartition,
 				`+plainHeapSQL+`, relpersistence = 'p', `+pagesSQL+`
 			FROM family JOIN pg_class ON oid = member WHERE member <> root ORDER BY oid`, 6, func(row []string) {
 			f := at(row[0])
@@ -123,7 +129,7 @@ func (k *check) readStamps(s *script, c *conn, thorough bool) {
 			addHeap(f, row[3], row[4], row[5])
 		})
 	}
-	if c.version >= followVersion && k.db.followed.Load() {
+	if followed {
 		s.query("SELECT "+publicationsSQL, 1, func(row []string) {
 			for _, f := range k.found {
 				f.stamp += " " + row[0]

@@ -30,16 +30,15 @@ func (s *script) beforeVersion(c *conn) *version {
 // read adds the statement that takes the transaction's snapshot.
 func (v *version) read(s *script, c *conn) {
 	s.query("SELECT pg_backend_pid(), "+startTimeSQL+", pg_current_snapshot(), CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() END,"+
-		" CASE WHEN NOT pg_is_in_recovery() THEN pg_current_wal_insert_lsn() - '0/0' END, CASE WHEN NOT pg_is_in_recovery() THEN pg_current_wal_flush_lsn() - '0/0' END",
-		6, func(row []string) {
+		" CASE WHEN NOT pg_is_in_recovery() THEN pg_current_wal_insert_lsn() - '0/0' END",
+		5, func(row []string) {
 			replayed := row[3]
 			c.backend, c.started, c.standby = row[0], row[1], replayed != ""
 			if !c.standby || replayed == v.replayedBefore {
 				v.proof = c.started + " " + row[2] + " " + replayed
 			}
-			inserted, insertedErr := strconv.ParseUint(row[4], 10, 64)
-			if flushed, err := strconv.ParseUint(row[5], 10, 64); err == nil && insertedErr == nil {
-				v.position = parsePosition(c.started, row[2], inserted, flushed)
+			if inserted, err := strconv.ParseUint(row[4], 10, 64); err == nil {
+				v.position = parsePosition(c.started, row[2], inserted)
 			}
 		})
 }

@@ -42,6 +42,17 @@ func Float[R any](name, comment string, get func(R) float64) Column[R] {
 	return column(name, comment, sqltype.Float8, func(v *vector.Vector, row R) { v.AppendFloat(get(row)) })
 }
 
+// Seconds returns a double precision column, which is NULL where get reports false.
+func Seconds[R any](name, comment string, get func(R) (time.Duration, bool)) Column[R] {
+	return column(name, comment, sqltype.Float8, func(v *vector.Vector, row R) {
+		if d, ok := get(row); ok {
+			v.AppendFloat(d.Seconds())
+		} else {
+			v.AppendNull()
+		}
+	})
+}
+
 // Bool returns a boolean column.
 func Bool[R any](name, comment string, get func(R) bool) Column[R] {
 	return column(name, comment, sqltype.Bool, func(v *vector.Vector, row R) {

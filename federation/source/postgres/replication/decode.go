@@ -64,7 +64,7 @@ func (s *Stream) translate(message pglogrepl.Message) (entry source.Entry, ok bo
 		for _, column := range m.Columns {
 			relation.Columns = append(relation.Columns, column.Name)
 		}
-		s.relations[m.RelationID] = relation
+		s.relations[m.RelationID], s.described = relation, m.RelationID
 	case *pglogrepl.InsertMessage:
 		return s.change(m.RelationID, nil, m.Tuple)
 	case *pglogrepl.UpdateMessage:
@@ -75,6 +75,7 @@ func (s *Stream) translate(message pglogrepl.Message) (entry source.Entry, ok bo
 	case *pglogrepl.DeleteMessage:
 		return s.change(m.RelationID, m.OldTuple, nil)
 	case *pglogrepl.TruncateMessage:
+		s.described = 0
 		return source.Entry{Kind: source.Truncate, Truncated: m.RelationIDs}, true, nil
 	}
 	return entry, false, nil
@@ -86,6 +87,11 @@ func (s *Stream) change(id uint32, before, after *pglogrepl.TupleData) (source.E
 		before != nil && len(entry.Old) != len(entry.Relation.Columns) || after != nil && len(entry.New) != len(entry.Relation.Columns) {
 		return entry, false, errProtocol
 	}
+	// Where rows are published as the root's, the partition is described just after it.
+	if s.described != id {
+		entry.Partition = s.described
+	}
+	s.described = 0
 	return entry, true, nil
 }
 

@@ -43,6 +43,8 @@ type Stream struct {
 	pg        *pgconn.PgConn
 	pageSize  uint64
 	relations map[uint32]*source.Relation
+	// described is the last relation that was described since the last change, or 0.
+	described uint32
 	// inTransaction says that a Begin has come, and its Commit has not.
 	inTransaction bool
 	received      atomic.Uint64

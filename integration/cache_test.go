@@ -1,0 +1,73 @@
+package integration
+
+import (
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"starcast/internal/testbed"
+)
+
+const saleTotal = "SELECT sum(amount) FROM sale"
+
+func TestCacheIsUsedOnlyWhenCurrent(t *testing.T) {
+	m := startMirror(t, starScript+"CREATE VIEW big_sale AS SELECT * FROM sale WHERE amount > 500; CREATE TABLE lax AS TABLE sale",
+		testbed.Source{Tables: map[string]testbed.Table{"sale": {Cache: true}, "lax": {Cache: true, MaxStaleness: "1h"}}}, "")
+	m.awaitStatus("sale", "state, requested, progress, rows, following", "loaded|t|1|1000|f")
+	m.awaitStatus("lax", "state", "loaded")
+	m.agreeUntilCached("sale", saleTotal)
+
+	// Only those who allow it get an old answer.
+	m.write("UPDATE sale SET amount = 1; UPDATE lax SET amount = 1")
+	m.client.expect("SELECT sum(amount) FROM lax", "500500", "SET starcast.max_staleness = '1h'", "", saleTotal, "500500", "SET starcast.max_staleness = '1ms'", "")
+	requireMentions(t, m.client.ask("EXPLAIN ANALYZE "+saleTotal), "live (the shard may have changed since it was loaded)")
+	m.client.expect(saleTotal, "1000", "RESET starcast.max_staleness", "", "CALL starcast.refresh('shop.lax')", "", "SELECT sum(amount) FROM lax", "1000")
+	m.agreeUntilCached("sale", saleTotal)
+
+	// Nothing shows that a view is current.
+	m.client.expect("CALL starcast.cache('shop.big_sale')", "")
+	requireMentions(t, m.client.ask("EXPLAIN TABLE big_sale"), "live (a copy of this relation cannot be shown to be current; set max_staleness)")
+	requireMentions(t, m.client.ask("SET starcast.max_staleness = '1h'; EXPLAIN TABLE big_sale"), ": cached")
+	m.client.expect("RESET starcast.max_staleness", "")
+
+	// A dimension is kept whole, so that a new filter pulls nothing.
+	filtered := func(name string) string { return strings.Replace(starJoin, "GROUP", "WHERE name = '"+name+"' GROUP", 1) }
+	m.agreeUntilCached("store", filtered("store 1"))
+	requireSilence(t, m.client.ask("EXPLAIN ANALYZE "+filtered("store 2")), ": live")
+	m.write("UPDATE store SET name = 'store 2'")
+	m.agree(filtered("store 2"))
+}
+
+func TestCacheBacksOffOnABusyTable(t *testing.T) {
+	m := startMirror(t, starScript, testbed.Source{Tables: map[string]testbed.Table{"sale": {Cache: true}}}, "")
+	m.awaitStatus("sale", "state", "loaded")
+	loads, began := map[string]bool{}, time.Now()
+	for i := 0; len(loads) < 3; i++ {
+		m.write("UPDATE sale SET amount = " + strconv.Itoa(i) + " WHERE id = 1")
+		m.agree(saleTotal)
+		if at := m.status("sale", "current_at"); at != "" {
+			loads[at] = true
+		}
+		if time.Since(began) > patience {
+			t.Fatal("the table is not loaded again")
+		}
+	}
+	// The pauses after the first two loads are at least half a second and a second.
+	if took := time.Since(began); took < time.Second {
+		t.Errorf("the table was loaded twice in %s", took)
+	}
+	m.agreeUntilCached("sale", saleTotal)
+}
+
+func TestCacheStaysWithinTheBudget(t *testing.T) {
+	const script = `CREATE TABLE huge (id int, filler text);
+		ALTER TABLE huge ALTER filler SET COMPRESSION pglz;
+		INSERT INTO huge SELECT g, repeat(md5(g::text), 128) FROM generate_series(1, 12000) g;`
+	m := startMirror(t, starScript+script, testbed.Source{Tables: map[string]testbed.Table{"huge": {Cache: true}}}, "memory_limit: 32MB\n")
+	m.awaitStatus("huge", "state, bytes, error", "failed|0|")
+	m.awaitPlan("SELECT sum(id) FROM huge", "live (it does not fit in memory)")
+	m.agree("SELECT sum(id) FROM huge")
+	m.client.expect("CALL starcast.cache('shop.huge')", "53200", "CALL starcast.cache('shop.sale')", "")
+	m.agreeUntilCached("sale", saleTotal)
+}
