@@ -50,6 +50,8 @@ type Broadcaster struct {
 	// the timer that lets it go if the table never follows.
 	early map[*block]*time.Timer
 	clock int64 // counts releases, to order evictions
+	// publishing has the calls of Share that others may wait for.
+	publishing map[Label]chan struct{}
 }
 
 type identity struct{ name, version string }
@@ -68,7 +70,11 @@ type entry struct {
 	dropped   bool   // it goes as soon as it has no pin
 	announced string // the route along which it was last announced
 	derived   map[string]*derived
+	labels    []labelling
 }
+
+// isLocal reports whether the table has no checksum, so that only a label finds it again.
+func (e *entry) isLocal() bool { return len(e.blocks) > 0 && e.blocks[0].info.Hash == "" }
 
 // New returns a broadcaster that serves blocks to the node's peers, and charges
 // all that it holds to the budget.
@@ -79,6 +85,7 @@ func New(node *cluster.Node, budget *memory.Budget, options Options) *Broadcaste
 	b := &Broadcaster{
 		node: node, budget: budget, options: options,
 		entries: map[identity]*entry{}, blocks: map[Hash]*block{}, early: map[*block]*time.Timer{},
+		publishing: map[Label]chan struct{}{},
 	}
 	b.ctx, b.cancel = context.WithCancel(context.Background())
 	node.Handle(blockMethod, b.serveBlock)

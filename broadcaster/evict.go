@@ -36,9 +36,7 @@ func (b *Broadcaster) Drop(name string) (versions int) {
 	for _, e := range b.entries {
 		if e.name == name {
 			versions++
-			if e.dropped = true; e.pins == 0 {
-				b.remove(e)
-			}
+			b.drop(e)
 		}
 	}
 	return versions
@@ -54,6 +52,13 @@ func (b *Broadcaster) reserve(account *memory.Account, bytes int64) error {
 }
 
 // The methods below need b.mu.
+
+// drop frees an entry as soon as it has no pin.
+func (b *Broadcaster) drop(e *entry) {
+	if e.dropped = true; e.pins == 0 {
+		b.remove(e)
+	}
+}
 
 // idle returns the entries without a pin, least recently used first.
 func (b *Broadcaster) idle() (idle []*entry) {
@@ -77,8 +82,7 @@ func (b *Broadcaster) unpin(e *entry) {
 		b.remove(e)
 		return
 	}
-	if len(e.blocks) > 0 && e.blocks[0].info.Hash == "" {
-		// With no checksum, no later table will be found to be this one.
+	if e.isLocal() && len(e.labels) == 0 {
 		e.closeDerived()
 	}
 	var tables int

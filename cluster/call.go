@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -100,15 +102,50 @@ func (l *link) watch() {
 			return
 		case <-tick:
 		}
-		if l.calls.Load() == 0 {
-			continue
+		if l.calls.Load() > 0 && errors.Is(l.ping(), context.DeadlineExceeded) {
+			l.n.tasks.Go(func() { l.n.awaitAnswer(l.peer) })
+			return
 		}
-		ctx, cancel := context.WithTimeout(l.ctx, pingTimeout)
-		if err := l.exchange(ctx, pingMethod, nil, func([]byte) error { return nil }); err != nil {
-			l.end(fmt.Errorf("it did not answer for %s", pingTimeout))
-		}
-		cancel()
 	}
+}
+
+// ping ends the link unless the peer answers in time.
+func (l *link) ping() error {
+	ctx, cancel := context.WithTimeout(l.ctx, pingTimeout)
+	defer cancel()
+	err := l.exchange(ctx, pingMethod, nil, func([]byte) error { return nil })
+	if err != nil {
+		l.end(fmt.Errorf("it did not answer for %s", pingTimeout))
+	}
+	return err
+}
+
+// Silent returns the members that have stopped answering calls, though gossip
+// may still reach them. A call to one would most likely wait in vain.
+func (n *Node) Silent() []string {
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	return slices.Collect(maps.Keys(n.silent))
+}
+
+// awaitAnswer counts a peer as silent for as long as pings time out.
+func (n *Node) awaitAnswer(peer string) {
+	n.mu.Lock()
+	known := n.silent[peer]
+	n.silent[peer] = true
+	n.mu.Unlock()
+	if known {
+		return
+	}
+	n.log.Warn("a peer does not answer on its Flight port, and gets no work until it does", "peer", peer)
+	for {
+		if l, err := n.link(peer); err != nil || !errors.Is(l.ping(), context.DeadlineExceeded) {
+			break
+		}
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	delete(n.silent, peer)
 }
 
 func (l *link) exchange(ctx context.Context, method string, request []byte, receive func([]byte) error) error {

@@ -75,6 +75,7 @@ type Node struct {
 	lost        map[string]time.Time // when each gossip address failed
 	complaints  map[string]string    // the last warning about each subject
 	links       map[string]*link
+	silent      map[string]bool
 	handlers    map[string]Handler
 	subscribers map[string]func([]byte)
 }
@@ -94,7 +95,7 @@ func Join(ctx context.Context, options Options) (*Node, error) {
 		},
 		members: map[string]Member{}, changed: make(chan struct{}),
 		lost: map[string]time.Time{}, complaints: map[string]string{}, links: map[string]*link{},
-		handlers: map[string]Handler{}, subscribers: map[string]func([]byte){},
+		handlers: map[string]Handler{}, subscribers: map[string]func([]byte){}, silent: map[string]bool{},
 	}
 	if options.Starting {
 		n.self.State = Starting

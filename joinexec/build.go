@@ -77,7 +77,16 @@ func (t *Table) Rows() int { return t.rows }
 func (t *Table) load(probe *Probe, batches []*vector.Batch) error {
 	var size int64
 	for _, b := range batches {
-		t.rows, size = t.rows+b.Rows, size+b.Size()
+		t.rows += b.Rows
+	}
+	for i := range probe.Columns {
+		measure := (*vector.Vector).FlatSize
+		if sharesDictionary(batches, i) {
+			measure = (*vector.Vector).Size
+		}
+		for _, b := range batches {
+			size += measure(b.Columns[i])
+		}
 	}
 	if t.rows >= math.MaxInt32 || size >= math.MaxInt32 {
 		return sqlerr.New(sqlerr.OutOfMemory, "the build side of a join is larger than 2GB")
@@ -95,16 +104,20 @@ func (t *Table) load(probe *Probe, batches []*vector.Batch) error {
 	return nil
 }
 
+func sharesDictionary(batches []*vector.Batch, column int) bool {
+	return !slices.ContainsFunc(batches, func(b *vector.Batch) bool {
+		v := b.Columns[column]
+		return v.Kind != vector.Dict || len(v.Nulls) > 0 || v.Values != batches[0].Columns[column].Values
+	})
+}
+
 // concatenate joins one column of the batches. It stays a Dict if they share one.
 func concatenate(t sqltype.Type, batches []*vector.Batch, column, rows int) *vector.Vector {
 	parts := make([]*vector.Batch, len(batches))
-	shared := rows > 0
 	for i, b := range batches {
-		v := b.Columns[column]
 		parts[i] = &vector.Batch{Rows: b.Rows, Columns: b.Columns[column : column+1]}
-		shared = shared && v.Kind == vector.Dict && len(v.Nulls) == 0 && v.Values == batches[0].Columns[column].Values
 	}
-	if !shared {
+	if rows == 0 || !sharesDictionary(batches, column) {
 		return vector.Concat([]sqltype.Type{t}, parts).Columns[0]
 	}
 	all := &vector.Vector{Kind: vector.Dict, Values: batches[0].Columns[column].Values, Codes: make([]uint32, 0, rows+1)}

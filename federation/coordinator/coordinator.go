@@ -27,7 +27,6 @@ type Coordinator struct {
 	Options
 	queries queries
 	choices cacheChoices
-	pulls   pulls
 }
 
 // New returns a coordinator that reaches the peers through a worker.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"starcast/cluster"
 	"starcast/federation/plan"
@@ -13,9 +12,6 @@ import (
 	"starcast/internal/sqlerr"
 	"starcast/internal/vector"
 )
-
-// moveWait is how long a scan that starts again waits for its new snapshots.
-const moveWait = 15 * time.Second
 
 // noteReader records that a stage reads its shards' snapshots.
 func (x *execution) noteReader(stage *plan.Stage) {
@@ -65,8 +61,7 @@ func (x *execution) scanSomewhere(ctx context.Context, stage *plan.Stage, j job,
 // scanAfresh runs a job under leases of its own, and so under new snapshots.
 func (x *execution) scanAfresh(ctx context.Context, stage *plan.Stage, j job, emit worker.Emit) error {
 	j.Statement = newID()
-	// This wait is out of the order that keeps statements from deadlock.
-	bounded, cancel := context.WithTimeoutCause(ctx, moveWait,
+	bounded, cancel := context.WithTimeoutCause(ctx, disorderWait,
 		sqlerr.New(sqlerr.ConnectionFailure, "a scan of %q was lost, and peer %q got no connection to start it again", stage.Scan.Table.QualifiedName(), j.peer))
 	defer cancel()
 	for _, shard := range j.Shards {

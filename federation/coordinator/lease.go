@@ -21,6 +21,9 @@ import (
 // every statement shares, so that statements cannot deadlock on connections.
 const patience = time.Second
 
+// disorderWait bounds a wait for a snapshot that cannot keep to that order.
+const disorderWait = 15 * time.Second
+
 var errBusy = errors.New("an upstream is busy")
 
 // leases are the snapshots of an attempt, which are all taken at once.
@@ -118,8 +121,17 @@ func (x *execution) takeSnapshot(database string, pending *pendingLease) (err er
 		ctx, cancel = context.WithTimeoutCause(ctx, patience+rand.N(patience), errBusy)
 		defer cancel()
 	}
-	peer, lease := x.readers[database], x.lease(pending.reads)
 	t := x.request.Transaction
+	if t != nil && t.holdsAny() || x.queries.hasSibling(x.query) {
+		// What the session holds it cannot let go of, and others may be waiting for that.
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, disorderWait, sqlerr.New(sqlerr.TooManyConnections,
+			"got no snapshot of source %q within %s, while this session holds others", pending.reads[0].Source, disorderWait).
+			WithDetail("All its connections are in use, or a table is locked.").
+			WithHint("End the transaction or close its cursors and try again, or raise the source's pool_size."))
+		defer cancel()
+	}
+	peer, lease := x.readers[database], x.lease(pending.reads)
 	lease.Existing = t != nil && t.has(database)
 	pending.release, err = x.hold(ctx, peer, lease)
 	if t != nil && err == nil {

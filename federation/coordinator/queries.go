@@ -164,6 +164,19 @@ func (qs *queries) find(id string) *query {
 	return nil
 }
 
+// hasSibling reports whether another statement of q's session is running, as one
+// behind a cursor is.
+func (qs *queries) hasSibling(q *query) bool {
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	for other := range qs.running {
+		if other != q && other.PID == q.PID {
+			return true
+		}
+	}
+	return false
+}
+
 // Queries returns the running and the recent statements, oldest first.
 func (c *Coordinator) Queries() (list []Query) {
 	c.queries.mu.Lock()

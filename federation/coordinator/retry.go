@@ -68,7 +68,7 @@ func markDown(err error, database string) error {
 // retry calls attempt until it succeeds, and then leaves it the execution to
 // close, or until it fails in a way that teaches nothing.
 func (c *Coordinator) retry(ctx context.Context, request *Request, query *query, attempt func(*execution) error) error {
-	known := &lessons{measured: map[int]int64{}}
+	known := &lessons{measured: map[int]int64{}, avoid: c.Worker.Node.Silent()}
 	defer known.endTurn()
 	for {
 		x, err := c.newExecution(ctx, request, query, known)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"io"
 
-	"starcast/federation/worker"
 	"starcast/internal/sqltype"
 	"starcast/internal/vector"
 	"starcast/joinexec/expr"
@@ -35,7 +34,8 @@ func (x *execution) startRows() (*rows, error) {
 	r := &rows{x: x, batches: make(chan *vector.Batch), returned: make(chan struct{})}
 	go func() {
 		defer close(r.batches)
-		r.err = x.streamAll(x.ctx, x.plan.Top(), worker.InTurn(r.lend))
+		start := newOpening(r.lend)
+		r.err = start.end(x.streamAll(x.ctx, x.plan.Top(), start.add))
 	}()
 	if r.first = <-r.batches; r.first == nil && r.err != nil {
 		return nil, r.err

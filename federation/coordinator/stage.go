@@ -117,7 +117,7 @@ func (x *execution) table(ctx context.Context, stage *plan.Stage) ([]*vector.Bat
 	return x.tables.get(tableKey{stage.Shared, stage.Companion}, func() (batches []*vector.Batch, err error) {
 		keep := func(b *vector.Batch) error {
 			batches = append(batches, b.Clone())
-			return x.env.Memory.Grow(b.Size())
+			return x.env.Memory.Grow(b.FlatSize())
 		}
 		if stage.Shared != nil {
 			err = x.runStages(ctx, stage.Shared.Stages, keep)
@@ -254,6 +254,12 @@ func (x *execution) dispatch(ctx context.Context, stage *plan.Stage, j job, emit
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.profile.Stages[stage] = append(x.profile.Stages[stage], report)
+	for i, wait := range report.Waits {
+		if spread, ok := x.profile.Broadcasts[stage.Builds[i].Broadcast]; ok {
+			spread.Wait = max(spread.Wait, wait)
+			x.profile.Broadcasts[stage.Builds[i].Broadcast] = spread
+		}
+	}
 	return nil
 }
 

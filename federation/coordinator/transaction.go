@@ -56,6 +56,12 @@ func (t *Transaction) has(database string) bool {
 	return t.releases[database] != nil
 }
 
+func (t *Transaction) holdsAny() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.releases) > 0
+}
+
 // Close gives back the snapshots on all peers.
 func (t *Transaction) Close() {
 	t.mu.Lock()

@@ -129,7 +129,7 @@ func (d *describer) broadcast(b *plan.Broadcast) *Node {
 		n.add("Estimated Size", "%s of at most %s", size(int64(b.Bytes)), size(b.Limit))
 	}
 	if report, ok := d.profile.Broadcasts[b]; ok {
-		n.Actual = &Actual{Rows: report.Rows, Began: report.Began, Ended: report.Began + report.Elapsed}
+		n.Actual = &Actual{Rows: report.Rows, Began: report.Began, Ended: report.Began + report.Elapsed + report.Wait}
 		n.add("Size", "%s", size(report.Bytes))
 		n.add("Peers", "%d", report.Peers)
 	}

@@ -14,6 +14,8 @@ type Report struct {
 	// Sent is the bytes of rows that went to the coordinator, and Fetched those of
 	// partitions that came from other peers.
 	Sent, Fetched int64
+	// Waits has, for each build, how long its broadcast took to be here.
+	Waits []time.Duration `json:",omitempty"`
 	// Memory is the most that the statement had held on the peer by then.
 	Memory int64
 
@@ -49,6 +51,8 @@ type BroadcastReport struct {
 	Rows, Bytes    int64
 	Peers          int
 	Began, Elapsed time.Duration
+	// Wait is the longest that a peer waited for it after Elapsed.
+	Wait time.Duration
 }
 
 // Profile is what happened while a plan ran.

@@ -143,7 +143,7 @@ type rowSender struct {
 }
 
 func (s *rowSender) add(b *vector.Batch) error {
-	if s.size += b.Size() + 1; s.size < s.threshold {
+	if s.size += b.FlatSize() + 1; s.size < s.threshold {
 		s.pending = append(s.pending, b.Clone())
 		return nil
 	}

@@ -87,6 +87,8 @@ func (r *run) tasks(ctx context.Context, emit Emit) error {
 func (r *run) buildBroadcasts(ctx context.Context) (b builds, release func(), err error) {
 	b = builds{tables: make([]*joinexec.Table, len(r.Builds)), rows: make([][]*vector.Batch, len(r.Builds))}
 	releases := make([]func(), len(r.Builds))
+	began := time.Now()
+	r.report.Waits = make([]time.Duration, len(r.Builds))
 	group, ctx := errgroup.WithContext(ctx)
 	for i, source := range r.Builds {
 		if source.Broadcast == nil {
@@ -97,7 +99,7 @@ func (r *run) buildBroadcasts(ctx context.Context) (b builds, release func(), er
 			if err != nil {
 				return err
 			}
-			b.rows[i], releases[i] = spread.Batches(), spread.Release
+			b.rows[i], releases[i], r.report.Waits[i] = spread.Batches(), spread.Release, time.Since(began)
 			b.tables[i], err = r.sharedTable(ctx, spread, r.Fragment.Builds[i].Probe)
 			return err
 		})

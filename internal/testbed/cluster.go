@@ -56,7 +56,7 @@ func (c *Cluster) start(ctx context.Context, config Config) error {
 	}
 	for _, peer := range c.Peers {
 		if config.Relayed {
-			if peer.Relay, err = StartRelay(""); err != nil {
+			if peer.Relay, err = StartRelay(AnyPort, ""); err != nil {
 				return err
 			}
 		}

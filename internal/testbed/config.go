@@ -24,6 +24,8 @@ type Config struct {
 	Env []string
 	// Relayed has the peers reach each other's Flight ports through Peer.Relay.
 	Relayed bool
+	// BlockSize is the size of a broadcast's blocks, such as 64kB, if not the default.
+	BlockSize string
 }
 
 // Source is a PostgreSQL source. With several URLs it is sharded, and the peers
@@ -63,7 +65,10 @@ func (c Config) file(password string) (string, error) {
 		fmt.Fprintf(&text, "  - %s\n", user)
 	}
 	if c.Peers > 1 {
-		fmt.Fprintf(&text, "cluster: {secret: %q}\n", rand.Text())
+		fmt.Fprintf(&text, "cluster:\n  secret: %q\n", rand.Text())
+		if c.BlockSize != "" {
+			fmt.Fprintf(&text, "  block_size: %s\n", c.BlockSize)
+		}
 	}
 	text.WriteString("sources:\n")
 	for _, source := range c.Sources {

@@ -10,6 +10,7 @@ package testbed
 import (
 	"context"
 	"maps"
+	"net"
 	"strconv"
 
 	"github.com/jackc/pgx/v5"
@@ -52,6 +53,9 @@ func (s *Server) Freeze(ctx context.Context) (thaw func(), err error) {
 	}
 	return freeze(pids...)
 }
+
+// Address returns the host:port on which the server listens.
+func (s *Server) Address() string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(s.Port())) }
 
 // Database is one database of a server.
 type Database struct {

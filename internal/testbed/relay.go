@@ -16,7 +16,7 @@ const (
 	Babble         // the server's next bytes are replaced by ones of no protocol
 )
 
-// Relay passes TCP connections from a port on loopback to another, and breaks
+// Relay passes TCP connections from one port to another, and breaks
 // them on demand.
 type Relay struct {
 	listener net.Listener
@@ -35,9 +35,9 @@ type link struct {
 	closed         bool // guarded by Relay.mu
 }
 
-// StartRelay returns a relay to a host:port, which the caller must Close.
-func StartRelay(target string) (*Relay, error) {
-	listener, err := net.Listen("tcp", AnyPort)
+// StartRelay returns a relay from one host:port to another, which the caller must Close.
+func StartRelay(address, target string) (*Relay, error) {
+	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return nil, err
 	}

@@ -104,6 +104,23 @@ func (v *Vector) Size() int64 {
 		8*(len(v.Ints)+len(v.Floats)) + 4*(len(v.Offsets)+len(v.Codes)))
 }
 
+// FlatSize returns the bytes that the rows would take if they were flat.
+func (v *Vector) FlatSize() int64 {
+	if v.Kind != Dict || v.Values.Len() == 0 {
+		return v.Size()
+	}
+	size := len(v.Nulls) + 8*len(v.Codes)
+	if offsets := v.Values.Offsets; v.Values.Kind == Bytes {
+		size -= 4 * len(v.Codes)
+		for i, code := range v.Codes {
+			if !v.IsNull(i) {
+				size += int(offsets[code+1] - offsets[code])
+			}
+		}
+	}
+	return int64(size)
+}
+
 // Batch is some rows of a table. It can have rows and no columns.
 //
 // A batch passed to a callback is lent: it is valid until the callback
@@ -117,6 +134,14 @@ type Batch struct {
 func (b *Batch) Size() (size int64) {
 	for _, v := range b.Columns {
 		size += v.Size()
+	}
+	return size
+}
+
+// FlatSize returns the bytes that the rows would take with no dictionary.
+func (b *Batch) FlatSize() (size int64) {
+	for _, v := range b.Columns {
+		size += v.FlatSize()
 	}
 	return size
 }
