@@ -5,6 +5,7 @@ MODULES := . bench
 CLIENTS := integration/testdata/clients
 TESTFLAGS ?=
 BENCHFLAGS ?=
+COMPOSE ?= docker compose
 PREFIX ?= /usr/local
 DESTDIR ?=
 ZSH_FUNCTIONS ?= site-functions
@@ -14,7 +15,7 @@ PG18 ?= /var/tmp/starcast-postgresql-18-$(shell id -u)
 
 export PATH := $(CURDIR)/bin:$(PATH):/usr/sbin
 
-.PHONY: build install uninstall deb demo test test-pg18 vet lint bench bench-engines
+.PHONY: build install uninstall deb demo test test-pg18 test-compose vet lint bench bench-engines
 
 build:
 	go build -o starcast ./cmd/proxy
@@ -55,6 +56,11 @@ test:
 test-pg18:
 	@scripts/install-pg18 '$(PG18)'
 	STARCAST_PG_BIN='$(PG18)/bin' $(MAKE) test
+
+# Runs the scenarios of TestCompose on containers. make test runs them on processes.
+test-compose:
+	@scripts/install run
+	go test -count 1 -timeout 30m -v ./integration -run '^TestCompose$$' -compose '$(COMPOSE)'
 
 vet:
 	for module in $(MODULES); do go -C $$module vet ./... || exit; done

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+
+	"starcast/internal/testbed"
 )
 
 // engine is a way to answer the queries.
@@ -28,6 +30,8 @@ type instance struct {
 	stop    func() error // nil if there is nothing to stop
 	// prepare, if set, runs before each query and is not timed.
 	prepare func(context.Context) error
+	// cluster is set if the engine is Starcast.
+	cluster *testbed.Cluster
 }
 
 // client runs one query at a time. After an error it is closed, not reused.

@@ -24,6 +24,7 @@ func (b *bed) startCluster(ctx context.Context) (*testbed.Cluster, error) {
 func (b *bed) serve(ctx context.Context, cluster *testbed.Cluster, settings string) *instance {
 	next := 0
 	return &instance{
+		cluster: cluster,
 		connect: func(ctx context.Context) (client, error) {
 			peer := cluster.Peers[next%len(cluster.Peers)]
 			next++
@@ -67,7 +68,7 @@ func openShuffle(ctx context.Context, b *bed) (*instance, error) {
 		return nil, err
 	}
 	in := b.serve(ctx, cluster, "SET starcast.max_staleness = 0; SET starcast.broadcast_threshold = -1")
-	return &instance{stop: in.stop, connect: func(ctx context.Context) (client, error) {
+	return &instance{cluster: cluster, stop: in.stop, connect: func(ctx context.Context) (client, error) {
 		c, err := in.connect(ctx)
 		return hintless{c}, err
 	}}, nil

@@ -43,7 +43,7 @@ var suites = func() (all []suite) {
 		if keys == ssb.Dense {
 			suffix = ""
 			all = append(all, suite{"latency", d, measureLatency}, suite{"export", d, measureExport}, suite{"ssb-mysql", d, race(ssbQueries, mysqlEngines...)},
-				suite{"ssb-parquet", d, race(ssbQueries, parquetEngines...)})
+				suite{"ssb-parquet", d, race(ssbQueries, parquetEngines...)}, suite{"shuffle", d, measureShuffle}, suite{"spill", d, measureSpill})
 		}
 		all = append(all,
 			suite{"ssb" + suffix, d, race(ssbQueries)},
@@ -54,6 +54,7 @@ var suites = func() (all []suite) {
 	// Without the first index, PostgreSQL takes hours over q17 and q20.
 	d := &data{"tpch", tpch.Tables, "CREATE INDEX ON lineitem (l_partkey, l_suppkey); CREATE INDEX ON orders (o_custkey)"}
 	return append(all,
+		suite{"broadcast", &data{name: "large-dimension", tables: largeDimension}, measureBroadcast},
 		suite{"tpch", d, race(func(seed int) ([]dataset.Query, error) { return vary(tpch.Queries(), seed), nil })},
 		suite{"bi", d, race(biQueries)})
 }()

@@ -298,7 +298,6 @@ func (c *chaos) requireNoLeak() {
 				return nil
 			}))
 		}
-		c.Log(metric(c, peer, "go_goroutines"), metric(c, peer, "process_open_fds"))
 		check(c, peer.Stop())
 	}
 	check(c, testbed.Await(patient(c), func() error { return remains(c, c.cluster.TempDir) }))

@@ -31,11 +31,10 @@ func TestWorkLargerThanMemory(t *testing.T) {
 	t.Parallel()
 	cases := newCases(t, fromFile("spill.sql")(t))
 	cluster := startCluster(t, testbed.Config{
-		Sources: spillFixture.site(t).Sources("crm", "sales"), More: "memory_limit: 16MB\nsettings: {broadcast_limit: 15MB}\nlog: {level: debug}\n",
+		Sources: spillFixture.site(t).Sources("crm", "sales"), More: "memory_limit: 16MB\nsettings: {broadcast_limit: 15MB}\n",
 	})
 	askAtOnce(t, spillFixture, cluster, 1, cases)
 	awaitEmptyMemory(t, cluster)
-	t.Log(cluster.Peers[0].Log())
 }
 
 func TestShufflesSpreadTheWork(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 	"starcast/internal/sqlerr"
 	"starcast/internal/sqltype"
 	"starcast/internal/vector"
+	"starcast/joinexec/spill"
 )
 
 const (
@@ -121,6 +122,11 @@ func (c *Conn) fill(s *slot, types []sqltype.Type, produce func(emit func(*vecto
 		if s.bytes += int64(len(buffer)); s.bytes > room {
 			return sqlerr.New(configurationLimitExceeded, "intermediate results exceed temp_file_limit (%s)", config.FormatSize(c.in.tempFileLimit)).
 				WithHint("A plain SELECT or COPY streams its rows. Cursors, temporary tables and steps that EXPLAIN shows as Companion store them first.")
+		}
+		if s.bytes >= flushAt {
+			if err := spill.CheckRoom(file, len(buffer)); err != nil {
+				return fileError(err)
+			}
 		}
 		_, err := file.Write(buffer)
 		buffer = buffer[:0]

@@ -82,10 +82,11 @@ func (d *Database) Exec(ctx context.Context, sql string) error {
 
 // Query runs a script on a connection of its own, as the function Query does.
 func (d *Database) Query(ctx context.Context, sql string) ([][]string, error) {
-	return queryOnce(ctx, d.URL(), sql)
+	return QueryAt(ctx, d.URL(), sql)
 }
 
-func queryOnce(ctx context.Context, url, sql string) ([][]string, error) {
+// QueryAt runs a script on a connection of its own to a URL, as Query does.
+func QueryAt(ctx context.Context, url, sql string) ([][]string, error) {
 	conn, err := pgconn.Connect(ctx, url)
 	if err != nil {
 		return nil, err

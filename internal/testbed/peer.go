@@ -64,7 +64,7 @@ func (p *Peer) URL() string { return p.URLAs(User, p.Cluster.Password) }
 
 // Query runs a script on a connection of its own, as the function Query does.
 func (p *Peer) Query(ctx context.Context, sql string) ([][]string, error) {
-	return queryOnce(ctx, p.URL(), sql)
+	return QueryAt(ctx, p.URL(), sql)
 }
 
 // Restart stops the peer if it is running and starts it on the same addresses.

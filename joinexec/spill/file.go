@@ -52,11 +52,28 @@ func (f *File) Write(batches ...*vector.Batch) (Segment, error) {
 	if err != nil {
 		return Segment{}, err
 	}
+	if err := CheckRoom(f.file, len(data)); err != nil {
+		return Segment{}, failure("write to", err)
+	}
 	segment := Segment{offset: f.size.Add(int64(len(data))) - int64(len(data)), length: len(data)}
 	if _, err := f.file.WriteAt(data, segment.offset); err != nil {
 		return Segment{}, failure("write to", err)
 	}
 	return segment, nil
+}
+
+// reserve is the disk space that no query may take. The companion shares the disk,
+// and would end every session if it could not write two more segments of its log.
+const reserve = 32 << 20
+
+// CheckRoom fails with ENOSPC if so many more bytes in a file would leave its disk
+// less than the reserve. A disk that does not tell its size passes.
+func CheckRoom(file *os.File, bytes int) error {
+	var disk syscall.Statfs_t
+	if syscall.Fstatfs(int(file.Fd()), &disk) == nil && disk.Blocks > 0 && disk.Bavail*uint64(disk.Bsize) < uint64(bytes)+reserve {
+		return syscall.ENOSPC
+	}
+	return nil
 }
 
 // Read returns the batches of a segment, which the caller owns.
