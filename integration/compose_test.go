@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"maps"
+	"net/url"
 	"os"
 	"os/exec"
 	"slices"
@@ -125,7 +126,8 @@ var composePeers = []string{"peer-a", "peer-b", "peer-c"}
 // url logs in to a peer on its published port.
 func (d *deployment) url(peer string) string {
 	address, _ := published(d.services[peer].Ports[0])
-	return testbed.Addresses{Listen: address}.URLAs(testbed.User, d.services[peer].Environment["STARCAST_PASSWORD"])
+	user := url.UserPassword(testbed.User, d.services[peer].Environment["STARCAST_PASSWORD"])
+	return fmt.Sprintf("postgres://%s@%s/starcast?sslmode=require", user, address)
 }
 
 const (

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
+	"time"
 
 	"starcast/federation/deparse"
 	"starcast/internal/codec"
@@ -31,50 +32,43 @@ func (c *Companion) Evaluate(ctx context.Context, settings sqltype.Settings, e *
 	if e.Type.User != nil {
 		value = "(" + value + ")::" + deparse.TypeName(sqltype.Of(e.Type.OID))
 	}
-	result := vector.New(e.Type)
-	err := c.compute(ctx, settings, types, args,
-		func(from string) string { return "SELECT " + value + " FROM " + from + " AS a" },
-		[]sqltype.Type{e.Type}, func(b *vector.Batch) error {
-			result.Append(b.Columns[0])
-			return nil
-		})
+	result, err := c.compute(ctx, settings, types, args,
+		func(from string) string { return "SELECT " + value + " FROM " + from + " AS a" }, []sqltype.Type{e.Type})
 	if err != nil {
 		return nil, err
 	}
-	if result.Len() != args.Rows {
-		return nil, sqlerr.New(sqlerr.InternalError, "an expression gave %d values for %d rows", result.Len(), args.Rows)
+	if result.Rows != args.Rows {
+		return nil, sqlerr.New(sqlerr.InternalError, "an expression gave %d values for %d rows", result.Rows, args.Rows)
 	}
-	return result, nil
+	return result.Columns[0], nil
 }
 
 // Rank returns the place of each value in ascending order, counted from 0 with
 // no gaps. Equal values share a place.
 func (c *Companion) Rank(ctx context.Context, t sqltype.Type, values *vector.Vector) ([]uint32, error) {
 	places := make([]uint32, values.Len())
-	err := c.compute(ctx, sqltype.Settings{}, []sqltype.Type{t}, &vector.Batch{Rows: len(places), Columns: []*vector.Vector{values}},
+	ranked, err := c.compute(ctx, sqltype.Settings{}, []sqltype.Type{t}, &vector.Batch{Rows: len(places), Columns: []*vector.Vector{values}},
 		func(from string) string {
 			return "SELECT n, dense_rank() OVER (ORDER BY c1) FROM (SELECT c1, row_number() OVER () AS n FROM " + from + " AS a) AS b"
 		},
-		[]sqltype.Type{sqltype.Int8, sqltype.Int8}, func(b *vector.Batch) error {
-			for i, n := range b.Columns[0].Ints {
-				places[n-1] = uint32(b.Columns[1].Ints[i] - 1)
-			}
-			return nil
-		})
-	return places, err
+		[]sqltype.Type{sqltype.Int8, sqltype.Int8})
+	if err != nil {
+		return nil, err
+	}
+	for i, n := range ranked.Columns[0].Ints {
+		places[n-1] = uint32(ranked.Columns[1].Ints[i] - 1)
+	}
+	return places, nil
 }
 
 // compute runs a query over rows on a worker. Zero settings mean that any will do.
 func (c *Companion) compute(ctx context.Context, settings sqltype.Settings, types []sqltype.Type, rows *vector.Batch,
-	query func(from string) string, output []sqltype.Type, emit func(*vector.Batch) error) error {
+	query func(from string) string, output []sqltype.Type) (*vector.Batch, error) {
+	result := vector.NewBatch(output)
 	if rows.Rows == 0 {
-		return nil
+		return result, nil
 	}
-	in, err := c.live(ctx)
-	if err != nil {
-		return err
-	}
-	err = in.workers.with(ctx, func(worker *Conn) error {
+	err := c.withWorker(ctx, func(worker *Conn) error {
 		defer worker.Release()
 		if err := worker.apply(ctx, settings); err != nil {
 			return err
@@ -83,7 +77,11 @@ func (c *Companion) compute(ctx context.Context, settings sqltype.Settings, type
 		if err != nil {
 			return err
 		}
-		return worker.query(ctx, query(from), args, output, emit)
+		result = vector.NewBatch(output)
+		return worker.query(ctx, query(from), args, output, func(b *vector.Batch) error {
+			result.Append(b)
+			return nil
+		})
 	})
 	if err != nil {
 		e := *sqlerr.From(err)
@@ -91,9 +89,39 @@ func (c *Companion) compute(ctx context.Context, settings sqltype.Settings, type
 		if e.Severity == "FATAL" {
 			e.Severity = "ERROR" // the worker's session ended, not the client's
 		}
-		return &e
+		return nil, &e
 	}
-	return nil
+	return result, nil
+}
+
+// exitWait is how long after a connection's end the server's own may be noticed.
+const exitWait = time.Second
+
+// withWorker lends use a worker's connection. If the server dies meanwhile it does
+// so once more on the next, for the statement may be another peer's, whose
+// client has lost nothing.
+func (c *Companion) withWorker(ctx context.Context, use func(*Conn) error) error {
+	for again := true; ; again = false {
+		in, err := c.live(ctx)
+		if err != nil {
+			return err
+		}
+		lost := true
+		err = in.workers.with(ctx, func(worker *Conn) error {
+			defer func() { lost = worker.IsClosed() }()
+			return use(worker)
+		})
+		if err == nil || !lost || !again {
+			return err
+		}
+		select {
+		case <-in.exited:
+		case <-ctx.Done():
+			return err
+		case <-time.After(exitWait):
+			return err
+		}
+	}
 }
 
 func (c *Conn) apply(ctx context.Context, s sqltype.Settings) error {
