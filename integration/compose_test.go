@@ -46,8 +46,8 @@ func (s service) mounts() map[string]string {
 	return files
 }
 
-// published returns the host:port for one of Ports, and the container's port.
-func published(port string) (address, target string) {
+// splitPort returns the host:port for one of Ports, and the container's port.
+func splitPort(port string) (address, target string) {
 	i := strings.LastIndex(port, ":")
 	return port[:i], port[i+1:]
 }
@@ -125,7 +125,7 @@ var composePeers = []string{"peer-a", "peer-b", "peer-c"}
 
 // url logs in to a peer on its published port.
 func (d *deployment) url(peer string) string {
-	address, _ := published(d.services[peer].Ports[0])
+	address, _ := splitPort(d.services[peer].Ports[0])
 	user := url.UserPassword(testbed.User, d.services[peer].Environment["STARCAST_PASSWORD"])
 	return fmt.Sprintf("postgres://%s@%s/starcast?sslmode=require", user, address)
 }

@@ -87,7 +87,7 @@ func (h *hosts) addHost(t testing.TB, name string) {
 	ip(t, "netns add "+name, fmt.Sprintf("link add %[1]s up master hub type veth peer name eth0 netns %[1]s", name),
 		fmt.Sprintf("-n %s address add %s/24 dev eth0", name, h.addresses[name]), "-n "+name+" link set eth0 up", "-n "+name+" link set lo up")
 	for _, port := range h.services[name].Ports {
-		address, target := published(port)
+		address, target := splitPort(port)
 		forward(t, address, net.JoinHostPort(h.addresses[name], target))
 	}
 }
