@@ -15,9 +15,6 @@ import (
 	"starcast/joinexec/kernel"
 )
 
-// absent is the id of a key that no build row has.
-const absent = kernel.Absent
-
 // Integer keys are looked up directly if they span no more than denseSpan values,
 // or denseFactor for each row: a bitmap of that size beats a hash table.
 const (
@@ -30,11 +27,11 @@ const (
 //
 // Each distinct key has an id: its rank in a bitmap if it is one dense integer,
 // and otherwise its number in a hash table. With no keys, every row has id 0.
+// The id past the last stands for a key that no row has.
 type Table struct {
 	account *memory.Account
 	rows    int
-	// columns of a Left or Single join have one more row, of NULLs.
-	columns []*vector.Vector
+	columns []*side
 	keys    []*vector.Vector
 	types   []sqltype.Type
 	// nullKey says that some row is left out because a key of it is NULL.
@@ -48,6 +45,11 @@ type Table struct {
 	// The rows with id i are members[starts[i]:starts[i+1]], or if starts is nil
 	// only members[i].
 	starts, members []uint32
+	absent          uint32
+	// nullRow is the row of NULLs that ends the columns of a Left or Single join.
+	nullRow uint32
+	// inOrder says that each id is its row, and absent is nullRow.
+	inOrder bool
 }
 
 // Build makes the table that a probe reads. It keeps no reference to the batches
@@ -64,6 +66,10 @@ func Build(ctx context.Context, env *eval.Env, probe *Probe, batches []*vector.B
 	if err != nil {
 		t.Close()
 		return nil, err
+	}
+	t.arrange(probe)
+	for _, column := range t.columns {
+		column.seal(probe.Kind == Left || probe.Kind == Single)
 	}
 	return t, nil
 }
@@ -95,11 +101,7 @@ func (t *Table) load(probe *Probe, batches []*vector.Batch) error {
 		return err
 	}
 	for i, c := range probe.Columns {
-		v := concatenate(c.Type, batches, i, t.rows)
-		if probe.Kind == Left || probe.Kind == Single {
-			appendNull(v)
-		}
-		t.columns = append(t.columns, v)
+		t.columns = append(t.columns, &side{t: c.Type, values: concatenate(c.Type, batches, i, t.rows)})
 	}
 	return nil
 }
@@ -127,19 +129,9 @@ func concatenate(t sqltype.Type, batches []*vector.Batch, column, rows int) *vec
 	return all
 }
 
-func appendNull(v *vector.Vector) {
-	if v.Kind != vector.Dict {
-		v.AppendNull()
-		return
-	}
-	v.Codes = append(v.Codes, 0)
-	v.Nulls = make([]bool, len(v.Codes))
-	v.Nulls[len(v.Codes)-1] = true
-}
-
 func (t *Table) evaluateKeys(ctx context.Context, env *eval.Env, probe *Probe) error {
 	column := func(id expr.ColumnID) *vector.Vector {
-		return t.columns[slices.IndexFunc(probe.Columns, func(c expr.Column) bool { return c.ID == id })].Slice(0, t.rows)
+		return t.columns[slices.IndexFunc(probe.Columns, func(c expr.Column) bool { return c.ID == id })].values.Slice(0, t.rows)
 	}
 	for _, key := range probe.Keys {
 		t.types = append(t.types, key.Build.Type)
@@ -192,11 +184,12 @@ func (t *Table) index(probe *Probe) error {
 	if err != nil {
 		return err
 	}
-	t.members = make([]uint32, len(rows))
+	t.members, t.absent, t.nullRow = make([]uint32, len(rows), len(rows)+1), uint32(distinct), uint32(t.rows)
 	if distinct == len(rows) {
 		for i, id := range ids {
 			t.members[id] = rows[i]
 		}
+		t.members = append(t.members, t.nullRow)
 		return nil
 	}
 	// A counting sort: each entry ends up as the start of the next id's rows.
@@ -213,6 +206,33 @@ func (t *Table) index(probe *Probe) error {
 	}
 	t.starts = t.starts[:distinct+1]
 	return nil
+}
+
+// arrange puts unique rows in the order of their ids, which spares each probing row
+// a look-up, unless they are tracked by position or costly to move.
+func (t *Table) arrange(probe *Probe) {
+	if t.starts != nil {
+		return
+	}
+	if t.inOrder = !t.nullKey && slices.IsSorted(t.members); t.inOrder || probe.Track ||
+		slices.ContainsFunc(t.columns, func(c *side) bool { return c.values.Kind == vector.Bytes }) {
+		return
+	}
+	moved := func(v *vector.Vector) *vector.Vector {
+		out := &vector.Vector{}
+		out.Gather(v, t.members[:t.absent])
+		return out
+	}
+	for _, column := range t.columns {
+		column.values = moved(column.values)
+	}
+	for i, key := range t.keys {
+		t.keys[i] = moved(key)
+	}
+	for id := range t.members {
+		t.members[id] = uint32(id)
+	}
+	t.inOrder, t.nullRow = true, t.absent
 }
 
 // matchable returns the rows that have no NULL where it cannot match, and their keys.
@@ -275,12 +295,7 @@ func (t *Table) hash(probe *Probe, keys []*vector.Vector, ids []uint32) (distinc
 }
 
 // distinct returns the number of ids.
-func (t *Table) distinct() int {
-	if t.starts == nil {
-		return len(t.members)
-	}
-	return len(t.starts) - 1
-}
+func (t *Table) distinct() int { return int(t.absent) }
 
 // rowsOf returns the rows that have an id.
 func (t *Table) rowsOf(id uint32) []uint32 {

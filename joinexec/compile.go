@@ -14,9 +14,9 @@ import (
 type program struct {
 	slots  []slot
 	layers int
-	// built has, for each slot's column outside the input, a build side's vector,
+	// built has, for each slot's column outside the input, a build side's,
 	// or nil for one that workers compute.
-	built  []*vector.Vector
+	built  []*side
 	slotOf map[expr.ColumnID]int
 
 	stages []stage
@@ -67,8 +67,8 @@ func (c *program) newLayer() int {
 	return c.layers - 1
 }
 
-// addSlot places a column in a layer, with a build side's vector or none.
-func (c *program) addSlot(id expr.ColumnID, layer int, built *vector.Vector) int {
+// addSlot places a column in a layer, with a build side's values or none.
+func (c *program) addSlot(id expr.ColumnID, layer int, built *side) int {
 	c.slotOf[id] = len(c.slots)
 	c.slots, c.built = append(c.slots, slot{layer: layer, column: len(c.built)}), append(c.built, built)
 	return len(c.slots) - 1

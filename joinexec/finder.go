@@ -53,15 +53,11 @@ func (d *finder) evaluate(f *frame) (keys []*vector.Vector, err error) {
 	return d.keys, nil
 }
 
-// find returns the id of each row's key, or absent, until the next call.
+// find returns the id of each row's key, or the table's absent, until the next call.
 func (d *finder) find(f *frame, keys []*vector.Vector) []uint32 {
 	d.ids = vector.Resize(d.ids, f.n)
 	switch {
-	case d.table.distinct() == 0:
-		for i := range d.ids {
-			d.ids[i] = absent
-		}
-	case len(keys) == 0:
+	case d.table.distinct() == 0, len(keys) == 0:
 		clear(d.ids)
 	case len(keys) == 1 && keys[0].Kind == vector.Dict && len(keys[0].Nulls) == 0 && d.learn(keys[0]):
 		d.ids = gather(d.ids, d.byCode, keys[0].Codes)
@@ -94,14 +90,22 @@ func (d *finder) search(ids []uint32, keys []*vector.Vector) {
 		t.dense.Ranks(ids, key.Ints)
 		for i, null := range key.Nulls {
 			if null {
-				ids[i] = absent
+				ids[i] = t.absent
 			}
 		}
 	case t.screen != nil && 2*d.passed <= d.screened+vector.BatchSize:
 		d.searchScreened(ids, keys[0].Flat(&d.flat))
 	default:
-		d.hashed.Find(keys, ids)
+		d.searchHashed(ids, keys)
 	}
+}
+
+func (d *finder) searchHashed(ids []uint32, keys []*vector.Vector) []uint32 {
+	ids, absent := d.hashed.Find(keys, ids), d.table.absent
+	for i, id := range ids {
+		ids[i] = min(id, absent)
+	}
+	return ids
 }
 
 func (d *finder) searchScreened(ids []uint32, key *vector.Vector) {
@@ -110,13 +114,13 @@ func (d *finder) searchScreened(ids []uint32, key *vector.Vector) {
 	d.rows = d.mask.Positions(d.rows, 0)
 	d.screened, d.passed = d.screened+len(ids), d.passed+len(d.rows)
 	for i := range ids {
-		ids[i] = absent
+		ids[i] = d.table.absent
 	}
 	if len(d.rows) == 0 {
 		return
 	}
 	d.candidates.Gather(key, d.rows)
-	d.found = d.hashed.Find([]*vector.Vector{&d.candidates}, d.found)
+	d.found = d.searchHashed(d.found, []*vector.Vector{&d.candidates})
 	for i, row := range d.rows {
 		ids[row] = d.found[i]
 	}

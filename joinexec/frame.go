@@ -118,9 +118,7 @@ func (f *frame) pick(parent *frame, rows []uint32) {
 
 func gather(dst, src, rows []uint32) []uint32 {
 	dst = vector.Resize(dst, len(rows))
-	for i, row := range rows {
-		dst[i] = src[row]
-	}
+	kernel.Lookup(dst, src, rows)
 	return dst
 }
 
@@ -144,7 +142,7 @@ func (f *frame) stored(number int) *colcache.Column {
 	if f.block == nil || number < 0 || f.program.slots[number].layer != 0 {
 		return nil
 	}
-	return &f.block.Columns[f.input.columns[f.program.slots[number].column]]
+	return &f.block.Columns[f.positions[f.program.slots[number].column]]
 }
 
 func (f *frame) span() colcache.Span {
@@ -175,29 +173,22 @@ func (f *frame) fetch(number int) *vector.Vector {
 	if stored := f.stored(number); stored != nil {
 		return stored.Read(dst, f.span(), f.scratch())
 	}
-	source, joined := f.source(s)
-	switch l := f.layers[s.layer]; {
-	case l.state == identity:
-		return source
-	case joined && source.Kind != vector.Dict:
-		dst.Reset(vector.Dict)
-		dst.Codes, dst.Values = append(dst.Codes, l.rows...), source
+	l := f.layers[s.layer]
+	var source *vector.Vector
+	switch {
+	case s.layer == 0:
+		source = f.rows.Columns[s.column]
+	case f.program.built[s.column] != nil:
+		f.program.built[s.column].read(dst, l.rows)
+		return dst
 	default:
-		dst.Gather(source, l.rows)
+		source = &f.sources[s.column]
 	}
+	if l.state == identity {
+		return source
+	}
+	dst.Gather(source, l.rows)
 	return dst
-}
-
-// source returns the vector that a slot's layer leads to, and whether it is a
-// build side's, which never changes.
-func (f *frame) source(s slot) (v *vector.Vector, joined bool) {
-	if s.layer == 0 {
-		return f.rows.Columns[s.column], false
-	}
-	if built := f.program.built[s.column]; built != nil {
-		return built, true
-	}
-	return &f.sources[s.column], false
 }
 
 // columns settles the frame and returns some slots, until the next call.

@@ -12,9 +12,14 @@ import (
 
 // Input is the rows that a pipeline reads.
 type Input struct {
-	stream  func(ctx context.Context, workers int, emit func(worker int, b *vector.Batch) error) error
-	table   *colcache.Table
-	columns []int
+	stream func(ctx context.Context, workers int, emit func(worker int, b *vector.Batch) error) error
+	blocks []block
+}
+
+// block is a cached block, and where it has each column of the input.
+type block struct {
+	*colcache.Block
+	positions []int
 }
 
 // Stream returns an input that lends batches to emit, from up to workers
@@ -30,8 +35,14 @@ func Batches(batches []*vector.Batch) Input {
 	})
 }
 
-// Cached returns an input of some columns of a cached table.
-func Cached(table *colcache.Table, columns []int) Input { return Input{table: table, columns: columns} }
+// WithCached returns in with some columns of one more cached table. The zero
+// Input has no rows.
+func (in Input) WithCached(table *colcache.Table, columns []int) Input {
+	for _, b := range table.Blocks {
+		in.blocks = append(in.blocks, block{b, columns})
+	}
+	return in
+}
 
 // handOut gives so many morsels to workers as they become free.
 func handOut(ctx context.Context, workers, morsels int, do func(worker, morsel int) error) error {

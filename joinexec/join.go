@@ -65,7 +65,7 @@ func (p *prober) run(f *frame) error {
 	if p.compiled == nil {
 		if p.Track {
 			for _, id := range ids {
-				if id != absent {
+				if id != p.table.absent {
 					p.tracked.Set(id)
 				}
 			}
@@ -81,7 +81,7 @@ func (p *prober) run(f *frame) error {
 		}
 	} else {
 		for i, id := range ids {
-			if id != absent {
+			if id != p.table.absent {
 				p.paired.Set(uint32(i))
 			}
 		}
@@ -91,13 +91,10 @@ func (p *prober) run(f *frame) error {
 
 // note gives each row its one partner, or the row of NULLs.
 func (p *prober) note(f *frame, ids []uint32) error {
-	rows, members, nulls := f.list(p.layer), p.table.members, uint32(p.table.rows)
-	for i, id := range ids {
-		row := nulls
-		if id != absent {
-			row = members[id]
-		}
-		rows[i] = row
+	if rows := f.list(p.layer); p.table.inOrder {
+		copy(rows, ids)
+	} else {
+		kernel.Lookup(rows, p.table.members, ids)
 	}
 	// An inner join's test has left only rows that have a partner.
 	return p.next(f)
@@ -107,7 +104,7 @@ func (p *prober) pairUp(f *frame, ids []uint32) error {
 	p.probes, p.builds = p.probes[:0], p.builds[:0]
 	oneIsEnough := !p.keepsPairs() && !p.Track
 	for i, id := range ids {
-		if id == absent {
+		if id == p.table.absent {
 			continue
 		}
 		for rows := p.table.rowsOf(id); len(rows) > 0 && (!oneIsEnough || !p.paired.Has(uint32(i))); {
@@ -181,7 +178,7 @@ func (p *prober) conclude(f *frame, keys []*vector.Vector) error {
 	if p.keepsPairs() {
 		rows := f.list(p.layer)
 		for i := range rows {
-			rows[i] = uint32(p.table.rows)
+			rows[i] = p.table.nullRow
 		}
 	}
 	return p.next(f)

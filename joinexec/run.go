@@ -32,7 +32,7 @@ type run struct {
 }
 
 // Run puts the input through a pipeline, whose probes read tables. It lends the
-// output to emit, never from two goroutines at once.
+// output to emit, from several goroutines at once unless it is sorted or limited.
 func Run(ctx context.Context, env *eval.Env, p *Pipeline, tables []*Table, input Input, emit func(*vector.Batch) error) (_ *Outcome, err error) {
 	defer contain(&err)
 	ctx, stop := context.WithCancelCause(ctx)
@@ -71,9 +71,9 @@ func (r *run) read(stop context.CancelCauseFunc) error {
 		return take(r.workers[number])
 	}
 	var err error
-	if table := r.input.table; table != nil {
-		err = handOut(r.ctx, len(r.workers), len(table.Blocks), func(number, block int) error {
-			return as(number, func(w *worker) error { return w.takeBlock(table.Blocks[block]) })
+	if blocks := r.input.blocks; r.input.stream == nil {
+		err = handOut(r.ctx, len(r.workers), len(blocks), func(number, i int) error {
+			return as(number, func(w *worker) error { return w.takeBlock(blocks[i]) })
 		})
 	} else {
 		err = r.input.stream(r.ctx, len(r.workers), func(number int, b *vector.Batch) error {
@@ -87,7 +87,7 @@ func (r *run) read(stop context.CancelCauseFunc) error {
 }
 
 func (r *run) outcome(steps int) *Outcome {
-	o := &Outcome{OutputRows: r.sink.emitted, StepRows: make([]int64, steps), Matched: map[int][]uint64{}}
+	o := &Outcome{OutputRows: r.sink.emitted.Load(), StepRows: make([]int64, steps), Matched: map[int][]uint64{}}
 	var totals []counter
 	for _, w := range r.workers {
 		if w == nil {

@@ -25,15 +25,16 @@ type sink struct {
 	// full is what stops the input once the limit is reached.
 	full error
 
+	emit    func(*vector.Batch) error
+	emitted atomic.Int64
+	// limited says that there is an offset or a limit, for which batches take turns.
+	limited      bool
 	mu           sync.Mutex
-	emit         func(*vector.Batch) error
-	out          vector.Batch
 	skip, wanted int64 // wanted is -1 for no limit
-	emitted      int64
 }
 
 func newSink(env *eval.Env, p *Pipeline, c *program, emit func(*vector.Batch) error) (s *sink, err error) {
-	s = &sink{emit: emit, skip: p.Offset, wanted: -1, full: errors.New("enough rows")}
+	s = &sink{emit: emit, limited: p.Offset > 0 || p.Limit != nil, skip: p.Offset, wanted: -1, full: errors.New("enough rows")}
 	keep := int64(-1)
 	if p.Limit != nil {
 		s.wanted, keep = *p.Limit, p.Offset+*p.Limit
@@ -41,14 +42,15 @@ func newSink(env *eval.Env, p *Pipeline, c *program, emit func(*vector.Batch) er
 	reads, makes := p.Output, p.Output
 	switch {
 	case p.Group != nil:
-		if s.grouper, err = aggregate.New(env, p.Group.Keys, p.Group.Aggregates, p.Group.Partial); err != nil {
+		g := c.withoutDependents(*p.Group, env.Memory)
+		if s.grouper, err = aggregate.New(env, g.Keys, g.Aggregates, g.Partial); err != nil {
 			return nil, err
 		}
 		reads, makes = s.grouper.Columns(), nil
-		for _, key := range p.Group.Keys {
+		for _, key := range g.Keys {
 			makes = append(makes, key.Column())
 		}
-		for _, a := range p.Group.Aggregates {
+		for _, a := range g.Aggregates {
 			makes = append(makes, a.Output)
 		}
 	case p.Sort != nil:
@@ -87,28 +89,34 @@ func (s *sink) add(f *frame) error {
 
 // output emits the rows of b that the offset and the limit leave.
 func (s *sink) output(b *vector.Batch) error {
+	if !s.limited {
+		return s.lend(b)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	from, to := min(s.skip, int64(b.Rows)), int64(b.Rows)
 	if s.skip -= from; s.wanted >= 0 {
-		to = from + min(to-from, s.wanted-s.emitted)
+		to = from + min(to-from, s.wanted-s.emitted.Load())
 	}
-	if from < to {
-		if s.emitted += to - from; to-from < int64(b.Rows) {
-			b = b.Slice(int(from), int(to))
-		}
-		s.out.Rows, s.out.Columns = b.Rows, s.out.Columns[:0]
-		for _, position := range s.picks {
-			s.out.Columns = append(s.out.Columns, b.Columns[position])
-		}
-		if err := s.emit(&s.out); err != nil {
-			return err
-		}
+	if to-from < int64(b.Rows) {
+		b = b.Slice(int(from), int(to))
 	}
-	if s.emitted == s.wanted {
-		return s.full
+	if err := s.lend(b); err != nil || s.emitted.Load() != s.wanted {
+		return err
 	}
-	return nil
+	return s.full
+}
+
+func (s *sink) lend(b *vector.Batch) error {
+	if b.Rows == 0 {
+		return nil
+	}
+	s.emitted.Add(int64(b.Rows))
+	out := &vector.Batch{Rows: b.Rows, Columns: make([]*vector.Vector, len(s.picks))}
+	for i, position := range s.picks {
+		out.Columns[i] = b.Columns[position]
+	}
+	return s.emit(out)
 }
 
 func (s *sink) finish(ctx context.Context) error {

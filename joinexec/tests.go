@@ -280,7 +280,7 @@ func (t *tester) applyJoin(f *frame) error {
 	} else {
 		t.cost = hashCost
 		for i, id := range t.finder.find(f, keys) {
-			t.kept.ClearIf(uint32(i), id == absent)
+			t.kept.ClearIf(uint32(i), id == table.absent)
 		}
 	}
 	if !t.negated {

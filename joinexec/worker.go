@@ -20,7 +20,9 @@ type worker struct {
 	// The input at hand is rows, or unit of block.
 	rows  *vector.Batch
 	block *colcache.Block
-	unit  colcache.Span
+	// positions says where block has each column.
+	positions []int
+	unit      colcache.Span
 	// stride is the rows in a unit. It grows while the first tests leave few, so
 	// that what follows them still gets full batches.
 	stride   int
@@ -115,8 +117,8 @@ func (w *worker) takeBatch(b *vector.Batch) error {
 	return nil
 }
 
-func (w *worker) takeBlock(block *colcache.Block) error {
-	w.block = block
+func (w *worker) takeBlock(block block) error {
+	w.block, w.positions = block.Block, block.positions
 	for from := 0; from < block.Rows; from += w.unit.N {
 		w.unit, w.survived = colcache.Span{First: from, N: min(w.stride, block.Rows-from)}, 0
 		if w.top.reset(w.unit.N); block.Live != nil {

@@ -89,7 +89,7 @@ const (
 )
 
 // Run has a peer carry out an assignment, under a lease that the caller holds.
-// It never calls emit concurrently.
+// It calls emit from many goroutines, unless the rows are in order.
 func (w *Worker) Run(ctx context.Context, peer string, a *Assignment, emit Emit) (*plan.Report, error) {
 	if peer == w.Node.Name() {
 		return w.run(ctx, a, emit)
@@ -117,7 +117,7 @@ func (w *Worker) serveRun(ctx context.Context, request []byte, send func([]byte)
 		return err
 	}
 	out := rowSender{send: send}
-	report, err := w.run(ctx, &a, out.add)
+	report, err := w.run(ctx, &a, InTurn(out.add))
 	if err == nil {
 		err = out.flush()
 	}

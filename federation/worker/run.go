@@ -49,7 +49,7 @@ func (w *Worker) run(ctx context.Context, a *Assignment, emit Emit) (*plan.Repor
 	var sink *exchangeWriter
 	if a.Sink != nil {
 		sink = s.exchange(a.Sink, expr.Types(a.Fragment.Output())).newWriter()
-		emit = sink.add
+		emit = InTurn(sink.add)
 	}
 	if err := r.tasks(ctx, emit); err != nil {
 		return nil, err
@@ -134,7 +134,7 @@ func TooSlow(name string) *sqlerr.Error {
 // in the same way. It is valid while the rows are pinned.
 func (r *run) sharedTable(ctx context.Context, rows *broadcaster.Table, probe *joinexec.Probe) (*joinexec.Table, error) {
 	env := r.statement.env
-	recipe, err := json.Marshal([]any{probe.Kind, probe.Columns, probe.Keys, env.Settings})
+	recipe, err := json.Marshal([]any{probe.Kind, probe.Track, probe.Columns, probe.Keys, env.Settings})
 	if err != nil {
 		return nil, err
 	}
@@ -148,9 +148,7 @@ func (r *run) chain(ctx context.Context, pipelines []*joinexec.Pipeline, first i
 	last := len(pipelines) - 1
 	for i := first; i < last; i++ {
 		previous := input
-		input = joinexec.Stream(func(ctx context.Context, _ int, next func(int, *vector.Batch) error) error {
-			return r.pipeline(ctx, pipelines[i], i, b, previous, func(batch *vector.Batch) error { return next(0, batch) })
-		})
+		input = Merge(func(ctx context.Context, next Emit) error { return r.pipeline(ctx, pipelines[i], i, b, previous, next) })
 	}
 	return r.pipeline(ctx, pipelines[last], last, b, input, emit)
 }

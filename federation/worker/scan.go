@@ -99,32 +99,28 @@ func (r *run) foretell(ctx context.Context) error {
 }
 
 // scanShards reads all live shards at once, since each has a server of its own,
-// and meanwhile the copies in memory one after the other, each on all cores.
+// and meanwhile the copies in memory as one input.
 func (r *run) scanShards(ctx context.Context, b builds, emit Emit) error {
 	tasks, release, err := r.locate(ctx)
 	defer release()
 	if err != nil {
 		return err
 	}
-	inTurn := InTurn(emit)
 	live := slices.DeleteFunc(slices.Clone(tasks), func(t *shardTask) bool { return t.copy != nil })
 	group, ctx := errgroup.WithContext(ctx)
 	for _, t := range live {
-		group.Go(func() error { return r.scanLive(ctx, t, b, len(live)+r.Beside, inTurn) })
+		group.Go(func() error { return r.scanLive(ctx, t, b, len(live)+r.Beside, emit) })
 	}
-	group.Go(func() error {
-		for _, t := range tasks {
-			if t.copy == nil {
-				continue
-			}
+	var copies joinexec.Input
+	for _, t := range tasks {
+		if t.copy != nil {
 			t.report.Rows = int64(t.copy.Rows.Rows())
-			input := joinexec.Cached(t.copy.Rows, t.copy.Positions(r.Fragment.Scan.Direct.Attrs))
-			if err := r.chain(ctx, r.direct(), 0, b, input, inTurn); err != nil {
-				return err
-			}
+			copies = copies.WithCached(t.copy.Rows, t.copy.Positions(r.Fragment.Scan.Direct.Attrs))
 		}
-		return nil
-	})
+	}
+	if len(live) < len(tasks) {
+		group.Go(func() error { return r.chain(ctx, r.direct(), 0, b, copies, emit) })
+	}
 	err = group.Wait()
 	for _, t := range tasks {
 		r.report.Scans = append(r.report.Scans, t.report)

@@ -10,7 +10,6 @@ package aggregate
 
 import (
 	"context"
-	"sync"
 
 	"starcast/internal/vector"
 	"starcast/joinexec/eval"
@@ -99,8 +98,8 @@ func (g *Grouper) Add(ctx context.Context, worker int, b *vector.Batch, emit fun
 		return groups.pass(ctx, b, giveUp)
 	}
 	before := groups.count
-	if hasty && groups.index == nil {
-		groups.expect(hastyGroups)
+	if hasty {
+		groups.expected = hastyGroups
 	}
 	if err := groups.addOrGiveUp(ctx, b, len(g.workers), giveUp); err != nil {
 		return err
@@ -151,20 +150,11 @@ func (g *Grouper) project(states *vector.Batch) *vector.Batch {
 	return b
 }
 
-// Finish emits the groups, after the last Add, and closes the grouper. It never
-// makes two calls to emit at once.
+// Finish emits the groups, after the last Add, and closes the grouper. It may call
+// emit from several goroutines at once.
 func (g *Grouper) Finish(ctx context.Context, emit func(*vector.Batch) error) error {
 	defer g.Close()
-	var mu sync.Mutex
-	var failed error
-	return g.finish(ctx, func(states *vector.Batch) error {
-		mu.Lock()
-		defer mu.Unlock()
-		if failed == nil {
-			failed = emit(g.project(states))
-		}
-		return failed
-	})
+	return g.finish(ctx, func(states *vector.Batch) error { return emit(g.project(states)) })
 }
 
 // Close frees the grouper's memory and files. It may be called more than once.

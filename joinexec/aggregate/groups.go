@@ -22,12 +22,14 @@ type groups struct {
 	lanes  []*lane
 	states []state
 
-	index   *index
-	count   int
-	rows    int             // added since the last reset
-	chunks  []*vector.Batch // of stored values, in order of group
-	sealed  int64           // the bytes of all chunks but the last
-	charged int64
+	index *index
+	// expected is about how many groups the next index will have, or 0.
+	expected int
+	count    int
+	rows     int             // added since the last reset
+	chunks   []*vector.Batch // of stored values, in order of group
+	stock    int64           // the bytes of the chunks
+	charged  int64
 
 	ids      []uint32
 	values   vector.Batch
@@ -124,7 +126,7 @@ func (g *groups) reset() {
 		g.index.close()
 	}
 	g.env.Memory.Shrink(g.charged)
-	g.index, g.chunks, g.rows, g.sealed, g.charged = nil, nil, 0, 0, 0
+	g.index, g.chunks, g.expected, g.rows, g.stock, g.charged = nil, nil, 0, 0, 0, 0
 	g.count = bit(len(g.plan.keys) == 0)
 	for i := range g.states {
 		switch s := &g.states[i]; {
@@ -139,12 +141,6 @@ func (g *groups) reset() {
 	}
 }
 
-// expect says that about n groups will be added.
-func (g *groups) expect(n int) {
-	g.index = newIndex(g.plan.types[:len(g.plan.keys)], g.env.Memory)
-	g.index.table.Expect(n)
-}
-
 // add takes in a batch that has rows. If there is no memory for its keys it
 // takes in none of it and returns false, and g must be drained.
 func (g *groups) add(ctx context.Context, b *vector.Batch) (bool, error) {
@@ -157,10 +153,11 @@ func (g *groups) add(ctx context.Context, b *vector.Batch) (bool, error) {
 	if err != nil {
 		return false, err
 	}
+	keys := g.values.Columns[:len(g.plan.keys)]
 	if g.index == nil {
-		g.expect(0)
+		g.index = newIndex(g.plan.types[:len(keys)], keys, g.expected, g.env.Memory)
 	}
-	if g.ids, err = g.index.assign(g.values.Columns[:len(g.plan.keys)], g.ids); err != nil {
+	if g.ids, err = g.index.assign(keys, g.ids); err != nil {
 		if sqlerr.Is(err, sqlerr.OutOfMemory) {
 			err = nil
 		}
@@ -188,17 +185,27 @@ func (g *groups) store(rows []uint32) {
 	for i, v := range g.values.Columns {
 		g.gathered.Columns[i].Gather(v, rows)
 	}
+	g.stock += g.gathered.FlatSize()
 	if n := len(g.chunks); n == 0 || g.chunks[n-1].Rows >= vector.BatchSize/2 {
-		if n > 0 {
-			g.sealed += g.chunks[n-1].Size()
-		}
 		types := make([]sqltype.Type, len(g.stored))
 		for i, s := range g.stored {
 			types[i] = g.plan.types[s.column]
 		}
 		g.chunks = append(g.chunks, vector.NewBatch(types))
 	}
-	g.chunks[len(g.chunks)-1].Append(&g.gathered)
+	chunk := g.chunks[len(g.chunks)-1]
+	for i, v := range g.gathered.Columns {
+		// Codes stay codes, so that whatever merges the groups need not hash text.
+		switch kept := chunk.Columns[i]; {
+		case chunk.Rows == 0:
+			kept.Set(v)
+		case v.Kind == vector.Dict && v.Values == kept.Values && len(v.Nulls)+len(kept.Nulls) == 0:
+			kept.Codes = append(kept.Codes, v.Codes...)
+		default:
+			kept.Append(v)
+		}
+	}
+	chunk.Rows += len(rows)
 }
 
 func (g *groups) accumulate(ctx context.Context, b *vector.Batch) error {
@@ -223,10 +230,7 @@ func (g *groups) accumulate(ctx context.Context, b *vector.Batch) error {
 // charge brings the account up to date. Accumulators are charged double, which
 // pays beforehand for their arrays' next growth.
 func (g *groups) charge() error {
-	size := g.sealed
-	if n := len(g.chunks); n > 0 {
-		size += g.chunks[n-1].Size()
-	}
+	size := g.stock
 	for i := range g.states {
 		size += 2 * int64(g.states[i].size())
 	}

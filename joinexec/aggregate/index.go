@@ -2,11 +2,13 @@ package aggregate
 
 import (
 	"math"
+	"slices"
 
 	"starcast/internal/memory"
 	"starcast/internal/sqltype"
 	"starcast/internal/vector"
 	"starcast/joinexec/hashkey"
+	"starcast/joinexec/kernel"
 )
 
 const (
@@ -17,29 +19,36 @@ const (
 	cellsPerRow = 32
 )
 
-// index finds the group of each row. A hash table has the last word, but where
-// every key is a Dict or an integer in a small range, an array with a cell for
-// each combination remembers its answers, and only the first row of a
-// combination is hashed.
+// index finds the group of each row. A key that first arrives as a Dict is
+// replaced by the number of its value. A hash table has the last word, but where
+// every key is then an integer in a small range, an array with a cell for each
+// combination remembers its answers, and only the first row of a combination is
+// hashed.
 type index struct {
 	account *memory.Account
 	table   *hashkey.Table
 	fresh   []uint32
 
-	axes   []axis   // nil once the combinations are known to be too many
-	cells  []uint32 // one more than the group, or zero
-	hashed int      // rows hashed since cells was made
+	axes    []axis
+	tooMany bool     // the combinations do not fit an array
+	cells   []uint32 // one more than the group, or zero
+	hashed  int      // rows hashed since cells was made
 
 	places, missed, found []uint32
-	gathered              vector.Batch
+	columns               []*vector.Vector
 }
 
-func newIndex(types []sqltype.Type, account *memory.Account) *index {
-	x := &index{account: account, table: hashkey.NewShared(types, types, account)}
-	for _, t := range types {
-		x.axes = append(x.axes, axis{t: t})
-		x.gathered.Columns = append(x.gathered.Columns, new(vector.Vector))
+// newIndex returns an index for keys like these, of which it expects so many.
+func newIndex(types []sqltype.Type, keys []*vector.Vector, expected int, account *memory.Account) *index {
+	x := &index{account: account, axes: make([]axis, len(keys)), columns: make([]*vector.Vector, len(keys))}
+	types = slices.Clone(types)
+	for i, v := range keys {
+		if v.Kind == vector.Dict {
+			x.axes[i].numbering, types[i] = newNumbering(types[i], account), sqltype.Int8
+		}
 	}
+	x.table = hashkey.NewShared(types, types, account)
+	x.table.Expect(expected)
 	return x
 }
 
@@ -47,8 +56,13 @@ func newIndex(types []sqltype.Type, account *memory.Account) *index {
 // row of each new group. After an error the index can only be closed.
 func (x *index) assign(keys []*vector.Vector, ids []uint32) (_ []uint32, err error) {
 	rows := keys[0].Len()
-	if !x.locate(keys, rows) && (!x.replan(keys, rows) || !x.locate(keys, rows)) {
-		ids, err = x.table.Insert(keys, ids)
+	for i, v := range keys {
+		if err := x.axes[i].take(v); err != nil {
+			return ids, err
+		}
+	}
+	if !x.locate(rows) && (!x.replan(rows) || !x.locate(rows)) {
+		ids, err = x.insert(nil, ids)
 		x.fresh = append(x.fresh[:0], x.table.Fresh()...)
 		return ids, err
 	}
@@ -65,10 +79,7 @@ func (x *index) assign(keys []*vector.Vector, ids []uint32) (_ []uint32, err err
 			x.cells[place], x.missed = claimed, append(x.missed, uint32(row))
 		}
 	}
-	for i, v := range keys {
-		x.gathered.Columns[i].Gather(v, x.missed)
-	}
-	if x.found, err = x.table.Insert(x.gathered.Columns, x.found); err != nil {
+	if x.found, err = x.insert(x.missed, x.found); err != nil {
 		return ids, err
 	}
 	for i, row := range x.missed {
@@ -77,6 +88,14 @@ func (x *index) assign(keys []*vector.Vector, ids []uint32) (_ []uint32, err err
 	x.fresh = pick(x.fresh, x.missed, x.table.Fresh())
 	lookUp(ids, x.cells, x.places)
 	return ids, nil
+}
+
+// insert hashes some rows, or all if rows is nil.
+func (x *index) insert(rows, ids []uint32) ([]uint32, error) {
+	for i := range x.axes {
+		x.columns[i] = x.axes[i].column(rows)
+	}
+	return x.table.Insert(x.columns, ids)
 }
 
 // lookUp reads the group of each place, and reports whether all had one.
@@ -92,48 +111,56 @@ func lookUp(ids, cells, places []uint32) bool {
 }
 
 // locate sets x.places to each row's cell, or fails if some row has none.
-func (x *index) locate(keys []*vector.Vector, rows int) bool {
+func (x *index) locate(rows int) bool {
 	if x.cells == nil {
 		return false
 	}
 	x.places = vector.Resize(x.places, rows)
-	clear(x.places)
-	for i, v := range keys {
-		if !x.axes[i].locate(x.account, v, x.places) {
+	for i := range x.axes {
+		a := &x.axes[i]
+		switch {
+		case !a.locate():
 			return false
+		case i == 0:
+			copy(x.places, a.coordinates)
+		default:
+			addScaled(x.places, a.coordinates, a.stride)
 		}
 	}
 	return true
 }
 
+func addScaled(sums, values []uint32, factor uint32) {
+	for i, value := range values[:len(sums)] {
+		sums[i] += value * factor
+	}
+}
+
 // replan makes an empty array that covers the rows, if that is worthwhile.
-func (x *index) replan(keys []*vector.Vector, rows int) bool {
-	x.hashed += rows
-	if x.axes == nil {
+func (x *index) replan(rows int) bool {
+	if x.tooMany {
 		return false
 	}
+	x.hashed += rows
 	x.dropCells()
-	ready := true
-	for i, v := range keys {
-		ready = x.axes[i].cover(x.account, v) && ready
-	}
 	cells := 1
 	for i := range x.axes {
 		a := &x.axes[i]
+		if !a.cover() {
+			return false
+		}
 		a.stride = uint32(cells)
 		if cells *= int(min(a.span, maxCells)) + 1; cells > maxCells {
-			x.dropAxes()
+			x.tooMany = true
 			return false
 		}
 	}
-	if !ready || cells > cellsPerRow*x.hashed {
+	if cells > cellsPerRow*x.hashed {
 		return false
 	}
 	var err error
-	if x.cells, err = memory.Make[uint32](x.account, cells); err != nil {
-		x.dropAxes()
-	}
-	x.hashed = 0
+	x.cells, err = memory.Make[uint32](x.account, cells)
+	x.hashed, x.tooMany = 0, err != nil
 	return err == nil
 }
 
@@ -142,99 +169,109 @@ func (x *index) dropCells() {
 	x.cells = nil
 }
 
-func (x *index) dropAxes() {
-	x.dropCells()
-	for i := range x.axes {
-		x.axes[i].close(x.account)
+func (x *index) size() int64 {
+	size := x.table.Size() + memory.SizeOf(x.cells)
+	for _, a := range x.axes {
+		if a.numbering != nil {
+			size += a.numbering.size()
+		}
 	}
-	x.axes = nil
+	return size
 }
 
-func (x *index) size() int64 { return x.table.Size() + memory.SizeOf(x.cells) }
-
 func (x *index) close() {
-	x.dropAxes()
+	x.dropCells()
+	for _, a := range x.axes {
+		if a.numbering != nil {
+			a.numbering.close()
+		}
+	}
 	x.table.Close()
 }
 
-// axis gives the values of one key the coordinates 1 to span. NULL has 0.
+// axis gives the values of one key coordinates from 0 to span: their numbers, or
+// for integers their distances from low, with span for NULL.
 type axis struct {
-	t      sqltype.Type
-	span   uint64
-	stride uint32
+	numbering *numbering
+	low       int64
+	scale     uint8
+	span      uint64
+	stride    uint32
 
-	// Flat Ints count from low.
-	low   int64
-	scale uint8
+	// The rows at hand are values, or if they are numbered only coordinates.
+	values      *vector.Vector
+	coordinates []uint32
 
-	// The values of a Dict are numbered by a table, which merges repeats and
-	// outlives any one dictionary.
-	dict    bool
-	numbers *hashkey.Table
-	values  *vector.Vector
-	rows    int      // seen with values
-	codes   []uint32 // the number of each of values, once they are worth it
+	picked         []uint32
+	flat, gathered vector.Vector
 }
 
-// locate adds each row's coordinate, times the stride, to places.
-func (a *axis) locate(account *memory.Account, v *vector.Vector, places []uint32) bool {
-	stride := a.stride
-	if a.dict {
-		if v.Kind != vector.Dict || !a.number(account, v) || uint64(a.numbers.Len()) > a.span {
-			return false
-		}
-		codes := a.codes
-		if len(v.Nulls) == 0 {
-			for i, code := range v.Codes[:len(places)] {
-				places[i] += (codes[code] + 1) * stride
-			}
-			return true
-		}
-		for i, code := range v.Codes[:len(places)] {
-			places[i] += (codes[code] + 1) * stride * uint32(bit(!v.Nulls[i]))
-		}
-		return true
+func (a *axis) take(v *vector.Vector) (err error) {
+	if a.numbering == nil {
+		a.values = v.Flat(&a.flat)
+		return nil
 	}
+	a.coordinates, err = a.numbering.number(v, a.coordinates)
+	return err
+}
+
+// column returns what the hash table knows some rows by, or all if rows is nil.
+func (a *axis) column(rows []uint32) *vector.Vector {
+	switch {
+	case a.numbering != nil:
+		numbers := a.coordinates
+		if rows != nil {
+			a.picked = pick(a.picked, numbers, rows)
+			numbers = a.picked
+		}
+		a.gathered.Ints = vector.Resize(a.gathered.Ints, len(numbers))
+		kernel.Widen(a.gathered.Ints, numbers, 0)
+	case rows == nil:
+		return a.values
+	default:
+		a.gathered.Gather(a.values, rows)
+	}
+	return &a.gathered
+}
+
+// locate reports whether every row has a coordinate, and sets them.
+func (a *axis) locate() bool {
+	if a.numbering != nil {
+		return uint64(a.numbering.table.Len()) <= a.span+1
+	}
+	v := a.values
 	if v.Kind != vector.Ints || v.Scale != a.scale {
 		return false
 	}
-	low, span := a.low, a.span
-	if len(v.Nulls) == 0 {
-		for i, value := range v.Ints[:len(places)] {
-			if uint64(value-low) >= span {
-				return false
-			}
-			places[i] += uint32(value-low+1) * stride
-		}
-		return true
-	}
-	for i, value := range v.Ints[:len(places)] {
-		coordinate := uint64(value-low) & -uint64(bit(!v.Nulls[i]))
-		if coordinate >= span {
+	a.coordinates = vector.Resize(a.coordinates, len(v.Ints))
+	coordinates, low, span := a.coordinates[:len(v.Ints)], a.low, a.span
+	for i, value := range v.Ints {
+		if uint64(value-low) >= span && !v.IsNull(i) {
 			return false
 		}
-		places[i] += uint32(coordinate+1) * stride * uint32(bit(!v.Nulls[i]))
+		coordinates[i] = uint32(value - low)
+	}
+	for i, null := range v.Nulls {
+		coordinates[i] ^= (coordinates[i] ^ uint32(span)) & -uint32(bit(null))
 	}
 	return true
 }
 
-// cover widens the axis for v, and reports whether locate can now serve it. An
-// axis that grows at least doubles, so that it seldom does.
-func (a *axis) cover(account *memory.Account, v *vector.Vector) bool {
-	if v.Kind != vector.Dict && v.Kind != vector.Ints {
-		return false
-	}
-	if dict := v.Kind == vector.Dict; dict != a.dict || !dict && v.Scale != a.scale {
-		a.dict, a.scale, a.span = dict, v.Scale, 0
-	}
-	if a.dict {
-		if !a.number(account, v) {
-			return false
-		}
-		if need := uint64(a.numbers.Len()); need > a.span {
-			a.span = max(need, 2*a.span)
+// cover widens the axis for the rows, and reports whether locate can now serve
+// them. An axis that grows does so by half at least, so that it seldom does.
+func (a *axis) cover() bool {
+	if a.numbering != nil {
+		if need := uint64(a.numbering.table.Len()) - 1; need > a.span {
+			a.span = max(need, a.span*3/2)
 		}
 		return true
+	}
+	v := a.values
+	if v.Kind != vector.Ints {
+		return false
+	}
+	if v.Scale != a.scale {
+		a.scale, a.span = v.Scale, 0
 	}
 	low, high := int64(math.MaxInt64), int64(math.MinInt64)
 	for i, value := range v.Ints {
@@ -244,53 +281,16 @@ func (a *axis) cover(account *memory.Account, v *vector.Vector) bool {
 	}
 	switch last := a.low + int64(a.span) - 1; {
 	case low > high:
-		a.span = max(a.span, 1)
 	case low < math.MinInt64/2 || high > math.MaxInt64/2:
 		a.span = maxCells
 	case a.span == 0:
 		a.low, a.span = low, uint64(high-low)+1
 	case low < a.low:
 		high = max(high, last)
-		a.span = max(uint64(high-low)+1, 2*a.span)
+		a.span = max(uint64(high-low)+1, a.span*3/2)
 		a.low = high - int64(a.span) + 1
 	case high > last:
-		a.span = max(uint64(high-a.low)+1, 2*a.span)
+		a.span = max(uint64(high-a.low)+1, a.span*3/2)
 	}
 	return true
-}
-
-// number sets a.codes for the dictionary of v. It declines until the dictionary
-// has served enough rows to be worth reading whole.
-func (a *axis) number(account *memory.Account, v *vector.Vector) bool {
-	if v.Values != a.values {
-		account.Shrink(memory.SizeOf(a.codes))
-		a.values, a.rows, a.codes = v.Values, 0, nil
-	}
-	if a.codes != nil {
-		return true
-	}
-	if a.rows += len(v.Codes); a.values.Len() > 2*a.rows+vector.BatchSize/8 {
-		return false
-	}
-	if a.numbers == nil {
-		a.numbers = hashkey.New([]sqltype.Type{a.t}, account)
-	}
-	codes, err := memory.Make[uint32](account, a.values.Len())
-	if err == nil {
-		a.codes, err = a.numbers.Insert([]*vector.Vector{a.values}, codes)
-	}
-	if err != nil {
-		// Without the memory, the hash table alone will do.
-		a.close(account)
-		a.span = maxCells
-	}
-	return err == nil
-}
-
-func (a *axis) close(account *memory.Account) {
-	account.Shrink(memory.SizeOf(a.codes))
-	if a.numbers != nil {
-		a.numbers.Close()
-	}
-	a.codes = nil
 }

@@ -15,21 +15,23 @@ import (
 const (
 	// firstLevel splits rows in another way than a shuffle among peers did.
 	firstLevel = 1
-	// fewGroups are merged faster by one goroutine than they can be split.
+	// fewGroups are merged faster by one goroutine than they can be split. So are
+	// any number that an array finds.
 	fewGroups = 1 << 16
 )
 
 // finish brings the workers' states together, in the cheapest way that will do.
 func (g *Grouper) finish(ctx context.Context, emit func(*vector.Batch) error) error {
 	var busy []*groups
-	total, overflowed := 0, false
+	total, overflowed, addressed := 0, false, true
 	for _, w := range g.workers {
 		if w.groups != nil && w.groups.count > 0 {
 			busy, total = append(busy, w.groups), total+w.groups.count
+			addressed = addressed && w.groups.index != nil && w.groups.index.cells != nil
 		}
 		overflowed = overflowed || w.overflowed
 	}
-	drainAll := func(emit func(*vector.Batch) error) error {
+	inTurn := func(emit func(*vector.Batch) error) error {
 		for _, groups := range busy {
 			if err := groups.drain(ctx, emit); err != nil {
 				return err
@@ -39,25 +41,18 @@ func (g *Grouper) finish(ctx context.Context, emit func(*vector.Batch) error) er
 	}
 	switch {
 	case overflowed:
-	case len(busy) <= 1, g.partial && total > fewGroups:
-		return drainAll(emit)
-	case total <= fewGroups:
+	case len(busy) <= 1:
+		return inTurn(emit)
+	case total <= fewGroups || addressed:
 		merger, err := newGroups(g.env, g.merge)
 		if err != nil {
 			return err
 		}
-		return g.mergeStates(ctx, merger, drainAll, firstLevel, 0, emit)
+		return g.mergeStates(ctx, merger, inTurn, firstLevel, 0, emit)
+	case g.partial:
+		return g.drainWorkers(ctx, func(_ int, states *vector.Batch) error { return emit(states) })
 	}
-
-	splitting, splitCtx := errgroup.WithContext(ctx)
-	for i, w := range g.workers {
-		if w.groups != nil {
-			splitting.Go(func() error {
-				return w.groups.drain(splitCtx, func(b *vector.Batch) error { return g.overflow.Add(i, b) })
-			})
-		}
-	}
-	if err := splitting.Wait(); err != nil {
+	if err := g.drainWorkers(ctx, g.overflow.Add); err != nil {
 		return err
 	}
 	// Where memory has been short, partitions do not compete for it.
@@ -66,6 +61,17 @@ func (g *Grouper) finish(ctx context.Context, emit func(*vector.Batch) error) er
 		mergers = 1
 	}
 	return g.mergePartitions(ctx, g.overflow, firstLevel, mergers, emit)
+}
+
+// drainWorkers empties all the workers at once.
+func (g *Grouper) drainWorkers(ctx context.Context, emit func(worker int, states *vector.Batch) error) error {
+	draining, ctx := errgroup.WithContext(ctx)
+	for i, w := range g.workers {
+		if w.groups != nil {
+			draining.Go(func() error { return w.groups.drain(ctx, func(b *vector.Batch) error { return emit(i, b) }) })
+		}
+	}
+	return draining.Wait()
 }
 
 // mergePartitions merges each partition of a level, on so many goroutines.
@@ -108,9 +114,7 @@ func (g *Grouper) mergeStates(ctx context.Context, merger *groups, source func(f
 		overflowed = true
 		return overflow.Add(0, states)
 	}
-	if expected > 0 {
-		merger.expect(expected)
-	}
+	merger.expected = expected
 	err := source(func(states *vector.Batch) error {
 		return cmp.Or(ctx.Err(), merger.addOrGiveUp(ctx, states, 1, giveUp))
 	})

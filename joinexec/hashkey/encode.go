@@ -2,6 +2,7 @@ package hashkey
 
 import (
 	"encoding/binary"
+	"math"
 	"slices"
 	"unsafe"
 
@@ -12,8 +13,8 @@ import (
 )
 
 // layout places each key column in a row of words. It is guessed from the first
-// rows. A wrong guess costs only speed: a value that is NULL or does not fit
-// leaves its field zero and is written out after the words.
+// rows. A wrong guess costs only speed: a value that does not fit is written out
+// after the words.
 type layout struct {
 	fields []field
 	words  int
@@ -24,6 +25,8 @@ type layout struct {
 
 // field is the place of one column. An integer takes 4 or 8 bytes. A string
 // takes 4, 8 or 16, the last of which is its length, or none if it is long.
+// NULL is the top bit alone: no string has that length, and the least integer
+// gives way.
 type field struct {
 	offset, size int
 	// full marks strings that fill 16 bytes and so need no length.
@@ -79,9 +82,11 @@ func chooseField(t sqltype.Type, v *vector.Vector, alone bool) field {
 func (f field) holds(v *vector.Vector, i int) bool {
 	switch {
 	case len(v.Nulls) > 0 && v.Nulls[i]:
-		return false
+		return f.size > 0 && !f.full
+	case v.Kind == vector.Ints && f.size == 8:
+		return v.Ints[i] != math.MinInt64
 	case v.Kind == vector.Ints:
-		return f.size == 8 || v.Ints[i] == int64(int32(v.Ints[i]))
+		return uint64(v.Ints[i]+math.MaxInt32) <= 2*math.MaxInt32
 	}
 	return f.holdsLength(int(v.Offsets[i+1] - v.Offsets[i]))
 }
@@ -113,7 +118,7 @@ func (e *encoded) at(row uint32) []byte { return e.data[e.offsets[row]:e.offsets
 // encode packs n rows of canonical columns, starting at from.
 func (e *encoded) encode(l *layout, columns []*vector.Vector, from, n int, seed uint64) {
 	e.long = e.long[:0]
-	if v := columns[0]; len(columns) == 1 && v.Kind == vector.Ints && len(v.Nulls) == 0 {
+	if v := columns[0]; len(columns) == 1 && v.Kind == vector.Ints && len(v.Nulls) == 0 && !slices.Contains(v.Ints[from:from+n], math.MinInt64) {
 		e.words = unsafe.Slice((*uint64)(unsafe.Pointer(&v.Ints[from])), n)
 		return
 	}
@@ -138,7 +143,7 @@ func (e *encoded) encode(l *layout, columns []*vector.Vector, from, n int, seed 
 			whole = f.packStrings(e.words, l.words, v.Offsets[from:from+n+1], v.Data) && whole
 		}
 		if len(v.Nulls) > 0 {
-			whole = f.clearNulls(e.words, l.words, v.Nulls[from:from+n]) && whole
+			whole = f.packNulls(e.words, l.words, v.Nulls[from:from+n]) && whole
 		}
 	}
 	if !whole {
@@ -157,15 +162,15 @@ func (f field) packInts(words []uint64, stride int, values []int64) bool {
 			words[at] = uint64(n)
 			at += stride
 		}
-		return true
+		return !slices.Contains(values, math.MinInt64)
 	}
-	shift, lost := uint(f.offset%8*8)&63, int64(0)
+	shift, reach := uint(f.offset%8*8)&63, uint64(0)
 	for _, n := range values {
 		words[at] |= uint64(uint32(n)) << shift
-		lost |= n ^ int64(int32(n))
+		reach = max(reach, uint64(n+math.MaxInt32))
 		at += stride
 	}
-	return lost == 0
+	return reach <= 2*math.MaxInt32
 }
 
 // prefixMasks[n] keeps the first n bytes of two words.
@@ -207,21 +212,17 @@ func (f field) packStrings(words []uint64, stride int, offsets []int32, data []b
 	return whole
 }
 
-// clearNulls zeroes the field where it is NULL, and reports whether it never is.
-func (f field) clearNulls(words []uint64, stride int, nulls []bool) bool {
-	none := true
-	mask := prefixMasks[f.size]
+// packNulls marks the field where it is NULL, and reports whether that is enough.
+func (f field) packNulls(words []uint64, stride int, nulls []bool) bool {
+	shift, last := f.offset%8*8, (f.size-1)/8
+	mask := prefixMasks[f.size][0] << shift
+	top := mask &^ (mask >> 1)
 	for i, null := range nulls {
-		if null {
-			none = false
-			at := i*stride + f.offset/8
-			words[at] &^= mask[0] << (f.offset % 8 * 8)
-			if f.size == 16 {
-				words[at+1] = 0
-			}
-		}
+		at, chosen := i*stride+f.offset/8, -uint64(bit(null))
+		words[at] &^= mask & chosen
+		words[at+last] = words[at+last]&^(mask&chosen) | top&chosen
 	}
-	return none
+	return !f.full || !slices.Contains(nulls, true)
 }
 
 func (e *encoded) resizeLong(n int) {

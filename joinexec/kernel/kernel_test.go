@@ -104,11 +104,17 @@ func TestSet(t *testing.T) {
 		values = append([]int64{math.MinInt64, math.MaxInt64, base + 1<<32, base - 1}, values...)
 		ranks := make([]uint32, len(values))
 		checkKeep(t, r, "wide", values, func(m Mask) { s.Keep(values, m, ranks) }, want)
-		s.Ranks(ranks, values)
-		for i, v := range values {
-			rank, found := slices.BinarySearch(members, v)
-			if found && ranks[i] != uint32(rank) || !found && ranks[i] != Absent {
-				t.Errorf("rank of %d = %d, want %d (found: %v)", v, ranks[i], rank, found)
+		// The later rounds find the ranks of a narrow set listed.
+		for range 4 {
+			s.Ranks(ranks, values)
+			for i, v := range values {
+				rank, found := slices.BinarySearch(members, v)
+				if !found {
+					rank = len(members)
+				}
+				if ranks[i] != uint32(rank) {
+					t.Errorf("rank of %d = %d, want %d", v, ranks[i], rank)
+				}
 			}
 		}
 	})

@@ -109,8 +109,22 @@ func (p Packed) Unpack(dst []uint32) {
 	plain.unpack(dst[n:p.n], p.from(n), p.layout)
 }
 
+// MaxGather is the most values that Gather can choose among.
+const MaxGather = 1 << 26
+
+// Lookup sets dst[i] to table[at[i]], which must exist. dst may be at.
+func Lookup(dst, table, at []uint32) {
+	if len(table) <= MaxGather {
+		view(table, 0, 0).Gather(dst, at)
+		return
+	}
+	for i, position := range at {
+		dst[i] = table[position]
+	}
+}
+
 // Gather writes to dst the distance from Base of the value at each of rows, and
-// returns a Packed that views them. The rows must be below Len and below 2^26.
+// returns a Packed that views them. The rows must be below Len and MaxGather.
 func (p Packed) Gather(dst, rows []uint32) Packed {
 	n := whole(len(rows))
 	active.gather(dst[:n], p.data, p.layout, rows[:n])

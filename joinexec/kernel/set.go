@@ -4,13 +4,15 @@ import (
 	"math"
 	"math/bits"
 	"slices"
+	"sync/atomic"
 )
 
 // MaxSetSpan is the greatest distance between two members of a Set.
 const MaxSetSpan = math.MaxInt32 - 1
 
-// Absent is the rank of a value that is not in a Set.
-const Absent = math.MaxUint32
+// maxListedSpan is the widest Set whose ranks are worth listing. A longer list
+// would miss the cache that the bitmap fits in.
+const maxListedSpan = 1 << 17
 
 // Set is an immutable set of integers that lie close together: a bit for each
 // value between the least and the greatest. Counts of the bits before each word
@@ -21,10 +23,15 @@ type Set struct {
 	count     int
 	bitmap    Mask
 	before    []uint32
+
+	// ranks has the rank of each value from low to one past high, once as many
+	// have been asked for.
+	ranks atomic.Pointer[[]uint32]
+	asked atomic.Int64
 }
 
 // SetSize returns the bytes that a Set of the given span takes.
-func SetSize(span uint64) int64 { return 12 * int64(span/64+1) }
+func SetSize(span uint64) int64 { return 12*int64(span/64+2) + 4*int64(min(span, maxListedSpan)) }
 
 // NewSet returns the set of values, which may repeat and must lie within
 // MaxSetSpan of each other.
@@ -33,7 +40,8 @@ func NewSet[T int64 | uint32](values []T) *Set {
 		return &Set{low: 0, high: -1}
 	}
 	s := &Set{low: int64(slices.Min(values)), high: int64(slices.Max(values))}
-	s.bitmap = make(Mask, (s.high-s.low)/64+1)
+	// One more bit, which stays clear, stands for every value beyond the span.
+	s.bitmap = make(Mask, (s.high-s.low+1)/64+1)
 	for _, v := range values {
 		s.bitmap.Set(uint32(int64(v) - s.low))
 	}
@@ -64,17 +72,33 @@ func (s *Set) Keep(values []int64, mask Mask, scratch []uint32) {
 }
 
 // Ranks sets dst[i] to the number of members below values[i] if that is a
-// member, and otherwise to Absent.
+// member, and otherwise to Len.
 func (s *Set) Ranks(dst []uint32, values []int64) {
-	bitmap, before, low, size := s.bitmap, s.before, s.low, uint64(s.high-s.low+1)
-	for i, v := range values {
-		rank := uint32(Absent)
-		if at := uint64(v - low); at < size {
-			// The value's own bit becomes the top one, with the lower ones below it.
-			word := bitmap[at/64] << (63 - at%64)
-			rank = (before[at/64] + uint32(bits.OnesCount64(word)) - 1) | (uint32(word>>63) - 1)
-		}
-		dst[i] = rank
+	size := s.high - s.low + 1
+	dst = dst[:len(values)]
+	if narrow(dst, values, s.low, uint32(size)); s.Full() {
+		return
+	}
+	ranks := s.ranks.Load()
+	if ranks == nil && size <= maxListedSpan && s.asked.Add(int64(len(values))) > 2*size {
+		ranks = new(Mask(nil).Ones(int(size)+1).Positions(nil, 0))
+		s.rank(*ranks)
+		s.ranks.Store(ranks)
+	}
+	if ranks == nil {
+		s.rank(dst)
+	} else {
+		Lookup(dst, *ranks, dst)
+	}
+}
+
+// rank replaces distances from s.low by ranks.
+func (s *Set) rank(distances []uint32) {
+	bitmap, before, count := s.bitmap, s.before[:len(s.bitmap)], uint32(s.count)
+	for i, at := range distances {
+		// The value's own bit becomes the top one, with the lower ones below it.
+		word := bitmap[at/64] << (63 - at%64)
+		distances[i] = min((before[at/64]+uint32(bits.OnesCount64(word))-1)|(uint32(word>>63)-1), count)
 	}
 }
 
