@@ -159,7 +159,7 @@ func checkDataRows(t *testing.T, conn *pgconn.PgConn, types []sqltype.Type, sett
 			for i := range codes {
 				codes[i] = uint32(i)
 			}
-			for _, v := range b.Columns {
+			for _, v := range b.Clone().Columns {
 				dict.Columns = append(dict.Columns, &vector.Vector{Kind: vector.Dict, Codes: codes, Values: v})
 			}
 			got = e.AppendRows(e.AppendRows(got, b, 0, b.Rows/2), dict, b.Rows/2, b.Rows)
@@ -206,6 +206,26 @@ func TestRandomNumbers(t *testing.T) {
 		FROM generate_series(1, 6000) i`)
 	types := []sqltype.Type{sqltype.Numeric, sqltype.Numeric, sqltype.Float8, sqltype.Float4, sqltype.Float4}
 	checkDataRows(t, conn, types, sqltype.DefaultSettings, "SELECT n, mixed, n::float8, n::float4, i::float4 FROM r")
+}
+
+// Columns without NULLs have loops of their own.
+func TestColumnsWithoutNulls(t *testing.T) {
+	conn := connect(t)
+	const sql = `SELECT (10 ^ (i % 19))::int8 * (i % 9 - 4) + i % 3 - 1, (i * 99991::int8 % 100000007)::int4, repeat('é', i % 23) || CASE i WHEN 2500 THEN '\,' ELSE '' END
+		FROM generate_series(1, 5000) i`
+	types := []sqltype.Type{sqltype.Int8, sqltype.Int4, sqltype.Text}
+	checkDataRows(t, conn, types, sqltype.DefaultSettings, sql)
+	batches, err := decodeCopy(types, copyOut(t, conn, "COPY ("+sql+") TO STDOUT (FORMAT binary)"), 9999)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for list, options := range map[string]CopyOptions{
+		"FORMAT text": {}, "FORMAT binary": {Format: CopyBinary}, "FORMAT csv": {Format: CopyCSV},
+		"FORMAT csv, NULL '0'": {Format: CopyCSV, Null: new("0")}, "DELIMITER '-'": {Delimiter: '-'},
+	} {
+		options.Bare = true
+		sameStream(t, list, encodeCopy(t, types, options, batches), copyOut(t, conn, "COPY ("+sql+") TO STDOUT ("+list+")"))
+	}
 }
 
 func TestCanEncodeRefusesWhatItCannotMatch(t *testing.T) {

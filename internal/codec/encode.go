@@ -3,6 +3,8 @@ package codec
 import (
 	"cmp"
 	"encoding/binary"
+	"slices"
+	"strings"
 
 	"starcast/internal/sqlerr"
 	"starcast/internal/sqltype"
@@ -62,11 +64,11 @@ type CopyOptions struct {
 // RowEncoder writes batches as DataRow messages or as COPY data. It is not safe
 // for concurrent use.
 type RowEncoder struct {
-	printers []Printer
-	message  byte // the type of the message around each row; 0 for none
-	binary   bool // the stream is binary COPY
-	lines    *lineWriter
-	header   []string
+	columns []columnWriter
+	message byte // the type of the message around each row; 0 for none
+	binary  bool // the stream is binary COPY
+	lines   *lineWriter
+	header  []string
 	// unsigned says that the signature of binary COPY is still to be written.
 	unsigned bool
 }
@@ -78,13 +80,14 @@ func NewRowEncoder(types []sqltype.Type, formats []int16, settings sqltype.Setti
 		return nil, sqlerr.New(sqlerr.ProtocolViolation,
 			"bind message has %d result formats but query has %d columns", len(formats), len(types))
 	}
-	e := &RowEncoder{message: 'D', printers: make([]Printer, len(types))}
+	e := &RowEncoder{message: 'D', columns: make([]columnWriter, len(types))}
 	for i, t := range types {
 		format := TextFormat
 		if len(formats) > 0 {
 			format = formats[min(i, len(formats)-1)]
 		}
-		if e.printers[i] = printerFor(t, format, settings); e.printers[i] == nil {
+		e.columns[i] = columnWriter{printer: printerFor(t, format, settings), shape: shapeOf(t, format)}
+		if e.columns[i].printer == nil {
 			return nil, sqlerr.New(sqlerr.FeatureNotSupported,
 				"cannot encode the type with OID %d in format %d under the session's settings", t.OID, format)
 		}
@@ -108,6 +111,9 @@ func NewCopyEncoder(types []sqltype.Type, options CopyOptions, settings sqltype.
 	}
 	if e.binary = format == BinaryFormat; !e.binary {
 		e.lines, e.header = newLineWriter(options, len(types)), options.Header
+		for i := range e.columns {
+			e.lines.direct(&e.columns[i], i < len(options.ForceQuote) && options.ForceQuote[i], i == len(types)-1)
+		}
 	}
 	return e, nil
 }
@@ -143,18 +149,81 @@ func (e *RowEncoder) Append(dst []byte, b *vector.Batch) []byte {
 	return e.AppendRows(dst, b, 0, b.Rows)
 }
 
+// chunkRows is how many rows are printed a column at a time before they are put
+// together, so that their cells stay in the fastest cache.
+const chunkRows = 256
+
 // AppendRows appends the rows of b from from up to to.
 func (e *RowEncoder) AppendRows(dst []byte, b *vector.Batch, from, to int) []byte {
-	for row := from; row < to; row++ {
-		start := len(dst)
-		if dst = e.begin(dst); e.lines != nil {
-			dst = e.appendLine(dst, b, row)
-		} else {
-			dst = e.appendFields(dst, b, row)
+	for from < to {
+		// The one row that may carry the signature goes by itself.
+		start, signed, rows := len(dst), e.unsigned, min(chunkRows, to-from)
+		if signed {
+			rows = 1
 		}
-		dst = e.end(dst, start)
+		for i := range e.columns {
+			e.columns[i].show(b.Columns[i], from, from+rows)
+		}
+		if dst, from = e.assemble(dst, rows), from+rows; signed {
+			dst = e.end(slices.Insert(dst, start+e.framing(), []byte(copyHeader)...), start)
+			e.unsigned = false
+		}
 	}
 	return dst
+}
+
+// framing returns the size of the header of a row's message.
+func (e *RowEncoder) framing() int {
+	if e.message == 0 {
+		return 0
+	}
+	return 5
+}
+
+// assemble appends the columns' current rows.
+func (e *RowEncoder) assemble(dst []byte, rows int) []byte {
+	// Every row starts with some of these bytes.
+	var lead [8]byte
+	framing, columns := e.framing(), e.columns
+	lead[0] = e.message
+	leading := framing
+	if e.lines == nil {
+		binary.BigEndian.PutUint16(lead[framing:], uint16(len(columns)))
+		leading += 2
+	} else if len(columns) == 0 {
+		lead[framing] = '\n'
+		leading++
+	}
+	size := rows*leading + slack
+	for i := range columns {
+		c := columns[i].shown
+		if columns[i].codes == nil {
+			size += len(c.data)
+		}
+		for _, code := range columns[i].codes {
+			size += c.ends[code+1] - c.ends[code]
+		}
+	}
+	at := len(dst)
+	dst = slices.Grow(dst, size)[:at+size]
+	for row := range rows {
+		start := at
+		*(*[8]byte)(dst[at:]) = lead
+		at += leading
+		for i := range columns {
+			c, cell := columns[i].shown, row
+			if codes := columns[i].codes; codes != nil {
+				cell = int(codes[row])
+			}
+			from, to := c.ends[cell], c.ends[cell+1]
+			move(dst[at:], c.data[from:cap(c.data)], to-from)
+			at += to - from
+		}
+		if framing > 0 {
+			binary.BigEndian.PutUint32(dst[start+1:], uint32(at-start-1))
+		}
+	}
+	return dst[:at]
 }
 
 func (e *RowEncoder) begin(dst []byte) []byte {
@@ -174,45 +243,13 @@ func (e *RowEncoder) end(dst []byte, start int) []byte {
 	return dst
 }
 
-// locate finds a row in a flat vector; ok is false for NULL.
-func locate(v *vector.Vector, row int) (_ *vector.Vector, _ int, ok bool) {
-	if v.Kind == vector.Dict && (len(v.Nulls) == 0 || !v.Nulls[row]) {
-		v, row = v.Values, int(v.Codes[row])
-	}
-	return v, row, len(v.Nulls) == 0 || !v.Nulls[row]
-}
-
-func (e *RowEncoder) appendFields(dst []byte, b *vector.Batch, row int) []byte {
-	dst = binary.BigEndian.AppendUint16(dst, uint16(len(e.printers)))
-	for i, printer := range e.printers {
-		dst = append(dst, 0xff, 0xff, 0xff, 0xff)
-		if v, at, ok := locate(b.Columns[i], row); ok {
-			start := len(dst)
-			dst = printer(dst, v, at)
-			binary.BigEndian.PutUint32(dst[start-4:], uint32(len(dst)-start))
-		}
-	}
-	return dst
-}
-
-func (e *RowEncoder) appendLine(dst []byte, b *vector.Batch, row int) []byte {
-	for i, printer := range e.printers {
-		dst = e.lines.separate(dst, i)
-		if v, at, ok := locate(b.Columns[i], row); ok {
-			dst = e.lines.protect(printer(dst, v, at), len(dst), e.lines.force[i])
-		} else {
-			dst = append(dst, e.lines.null...)
-		}
-	}
-	return append(dst, '\n')
-}
-
 // lineWriter keeps values apart from the syntax of COPY's text and CSV formats.
 type lineWriter struct {
 	csv                      bool
 	delimiter, quote, escape byte
 	null                     string
-	force                    []bool
+	// lone says that there is one column.
+	lone bool
 	// special is not zero for a byte that makes CSV quote, or that text writes
 	// as a backslash and this letter.
 	special [256]byte
@@ -220,12 +257,11 @@ type lineWriter struct {
 }
 
 func newLineWriter(o CopyOptions, columns int) *lineWriter {
-	w := &lineWriter{csv: o.Format == CopyCSV, force: make([]bool, columns)}
+	w := &lineWriter{csv: o.Format == CopyCSV, lone: columns == 1}
 	if w.csv {
 		w.delimiter, w.quote = cmp.Or(o.Delimiter, ','), cmp.Or(o.Quote, '"')
 		w.escape = cmp.Or(o.Escape, w.quote)
 		w.special[w.delimiter], w.special[w.quote], w.special['\n'], w.special['\r'] = 1, 1, 1, 1
-		copy(w.force, o.ForceQuote)
 	} else {
 		w.delimiter, w.null = cmp.Or(o.Delimiter, '\t'), `\N`
 		w.special[w.delimiter], w.special['\\'] = w.delimiter, '\\'
@@ -244,16 +280,35 @@ func (w *lineWriter) separate(dst []byte, column int) []byte {
 	return append(dst, w.delimiter)
 }
 
-// protect quotes or escapes the value dst[start:] if it needs that.
-func (w *lineWriter) protect(dst []byte, start int, force bool) []byte {
-	value := dst[start:]
+// direct makes a column part of the lines.
+func (w *lineWriter) direct(c *columnWriter, force, last bool) {
+	if c.lines, c.ending, c.force = w, w.delimiter, force && w.csv; last {
+		c.ending = '\n'
+	}
+	const digits = "-0123456789"
+	nullIsNumber := w.csv && w.null != "" && strings.Trim(w.null, digits) == ""
+	if c.force || c.shape == digitsShape && (nullIsNumber || w.hasSpecial([]byte(digits))) {
+		c.shape = anyShape
+	}
+}
+
+func (w *lineWriter) hasSpecial(value []byte) bool {
 	var special byte
 	for _, c := range value {
 		special |= w.special[c]
 	}
-	// Unquoted, these would read as NULL or as the end of the data.
-	ambiguous := w.csv && (string(value) == w.null || len(w.force) == 1 && string(value) == `\.`)
-	if special == 0 && !force && !ambiguous {
+	return special != 0
+}
+
+// isAmbiguous reports whether an unquoted value would read as NULL or as the end of the data.
+func (w *lineWriter) isAmbiguous(value []byte) bool {
+	return w.csv && (string(value) == w.null || w.lone && string(value) == `\.`)
+}
+
+// protect quotes or escapes the value dst[start:] if it needs that.
+func (w *lineWriter) protect(dst []byte, start int, force bool) []byte {
+	value := dst[start:]
+	if !force && !w.hasSpecial(value) && !w.isAmbiguous(value) {
 		return dst
 	}
 	w.scratch, dst = append(w.scratch[:0], value...), dst[:start]
