@@ -68,6 +68,14 @@ func (x *binding) fieldSelect(n nodetree.Node) *expr.Expr {
 		return row.Args[position]
 	}
 	fields := x.fieldsOf(arg)
+	if fields == nil && position == 0 && x.typeOf(n).IsInteger() {
+		// SEARCH BREADTH FIRST keeps its depth in such a field. SQL cannot name it, but
+		// can cut it out of the row's text.
+		first := newTemplate(sqltype.Text, "pg_catalog.substring(")
+		first.arg(row)
+		first.text(`::pg_catalog.text, '^[(](-?[0-9]+)')`)
+		return cast(confine(&first.Expr), x.typeOf(n))
+	}
 	if position >= len(fields) {
 		unsupported("selecting a field of an anonymous record")
 	}

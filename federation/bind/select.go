@@ -118,10 +118,11 @@ func targetOf(targets []nodetree.Node, clause nodetree.Node) int {
 func (x *binding) sortKeys(clauses, targets []nodetree.Node, value func(int) *expr.Expr) (keys []expr.SortKey) {
 	for _, clause := range clauses {
 		name := x.operator(clause.OID("sortop")).Name
+		key := expr.SortKey{Expr: value(targetOf(targets, clause)), Descending: name == ">", NullsFirst: clause.Bool("nulls_first")}
 		if name != "<" && name != ">" {
-			unsupported("ORDER BY USING " + name)
+			key.Using = name
 		}
-		keys = append(keys, expr.SortKey{Expr: value(targetOf(targets, clause)), Descending: name == ">", NullsFirst: clause.Bool("nulls_first")})
+		keys = append(keys, key)
 	}
 	return keys
 }

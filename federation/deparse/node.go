@@ -156,10 +156,13 @@ func (w *writer) sortKeys(keys []expr.SortKey) (order []orderItem) {
 		if key.Descending {
 			item.direction = " DESC"
 		}
+		if key.Using != "" {
+			item.direction = " USING OPERATOR(pg_catalog." + key.Using + ")"
+		}
 		switch {
 		case key.NullsFirst && !key.Descending:
 			item.direction += " NULLS FIRST"
-		case !key.NullsFirst && key.Descending:
+		case !key.NullsFirst && (key.Descending || key.Using != ""):
 			item.direction += " NULLS LAST"
 		}
 		order = append(order, item)

@@ -58,6 +58,10 @@ func (p *planner) obstacle(n logical.Node) string {
 		if n.Kind != logical.Union || !n.All {
 			return "set operation"
 		}
+	case *logical.Sort:
+		if slices.ContainsFunc(n.Keys, func(key expr.SortKey) bool { return key.Using != "" }) {
+			return "ORDER BY USING"
+		}
 	case *logical.Limit:
 		if _, ok := windowOf(n); !ok {
 			return "LIMIT that is computed or has ties"

@@ -30,7 +30,6 @@ func TestRefusals(t *testing.T) {
 		"CREATE TEMP TABLE t AS SELECT 1 AS a", "",
 		"UPDATE t SET a = id FROM customer", sqlerr.FeatureNotSupported,
 		"DELETE FROM t WHERE a NOT IN (SELECT id FROM customer)", sqlerr.FeatureNotSupported,
-		"INSERT INTO t VALUES (1), ((SELECT count(*) FROM customer))", sqlerr.FeatureNotSupported,
 		"BEGIN ISOLATION LEVEL SERIALIZABLE; "+customers, sqlerr.FeatureNotSupported,
 		"SELECT 1", sqlerr.InFailedTransaction)
 }

@@ -225,6 +225,18 @@ WITH RECURSIVE tree AS (SELECT region_id, name, 0 AS depth FROM d_region WHERE p
   UNION ALL SELECT r.region_id, r.name, depth + 1 FROM d_region r JOIN tree t ON r.parent_id = t.region_id)
 SELECT t.name, depth, sum(f.amount) FROM tree t LEFT JOIN d_country c USING (region_id) LEFT JOIN d_store s USING (country_id) LEFT JOIN f_sale f USING (store_id) GROUP BY 1, 2;
 
+-- name: recursive-breadth-first
+WITH RECURSIVE walk (k, n) AS (SELECT 1, 0 UNION ALL SELECT r.id + 1, n + 1 FROM f_return r JOIN walk w ON r.id = w.k) SEARCH BREADTH FIRST BY k, n SET place SELECT k, place::text, to_json(place) FROM walk ORDER BY place;
+
+-- name: recursive-depth-first
+WITH RECURSIVE walk (k) AS (SELECT 1 UNION ALL SELECT r.id + 1 FROM f_return r JOIN walk w ON r.id = w.k) SEARCH DEPTH FIRST BY k SET place SELECT k, place::text FROM walk ORDER BY place;
+
+-- name: order-using-bytes
+SELECT id, w FROM f_word ORDER BY w USING ~>~, id LIMIT 12;
+
+-- name: order-using-in-calls
+SELECT DISTINCT ON (w) w, rank() OVER (ORDER BY w USING ~<~ NULLS FIRST), (SELECT string_agg(DISTINCT w, ' ' ORDER BY w USING ~>~) FROM f_word) FROM f_word ORDER BY w USING ~>~ NULLS LAST;
+
 -- name: recursive-with-cycle
 WITH RECURSIVE walk (k) AS (SELECT 1 UNION ALL SELECT r.sale_id FROM f_return r JOIN walk w ON r.id = w.k) CYCLE k SET seen USING path SELECT k, seen, path::text FROM walk;
 

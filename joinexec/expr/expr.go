@@ -28,6 +28,9 @@ type SortKey struct {
 	Expr       *Expr
 	Descending bool `json:",omitempty"`
 	NullsFirst bool `json:",omitempty"`
+	// Using names an ordering operator of pg_catalog other than < and >, in the
+	// place of Descending. Only the companion sorts by one.
+	Using string `json:"-"`
 }
 
 // Op is the kind of an expression.

@@ -101,29 +101,6 @@ func (p piece) selectRows(s *Statement, stmt *pg.SelectStmt) {
 	}
 }
 
-func (p piece) insert(s *Statement, stmt *pg.InsertStmt) {
-	s.Targets = append(targetsOfWith(stmt.WithClause), tableName(stmt.Relation))
-	query := stmt.SelectStmt.GetSelectStmt()
-	// One row of VALUES is a query like any other, unless it has a DEFAULT. Several
-	// rows need not agree in their types, as those of a query must.
-	rows := len(query.GetValuesLists())
-	if query == nil || len(s.Targets) > 1 || rows > 1 || rows == 1 && (p.has(pg.Token_DEFAULT) || !p.has(pg.Token_SELECT, pg.Token_TABLE)) {
-		return
-	}
-	name := p.at(stmt.Relation.Location)
-	start := p.afterName(name)
-	if len(stmt.Cols) > 0 {
-		start = p.find(start, ')') + 1
-	}
-	start = p.find(start, queryStarts...)
-	end := p.find(start, pg.Token_RETURNING)
-	if stmt.OnConflictClause != nil {
-		end = p.at(stmt.OnConflictClause.Location)
-	}
-	s.Kind = Store
-	p.embed(s, name-2, start, end)
-}
-
 func (p piece) createTableAs(s *Statement, stmt *pg.CreateTableAsStmt) {
 	query := stmt.Query.GetSelectStmt()
 	s.Targets = targetsOfWith(query.GetWithClause())
