@@ -114,15 +114,19 @@ func TestReload(t *testing.T) {
 	}
 	requireCertificate(t, peer, "first")
 
+	// A session that stays open must not go by what it learnt before the reload.
+	ann := logIn(t, peer.URLAs("ann", "first"))
+	ann.expect("TABLE totals", "6", "SELECT count(*) FROM f_sale", "6")
 	held := holdQuery(t, site, peer.URL(), gatedJoin)
 	writeCertificate(t, pemFile, "second", time.Now().Add(time.Hour))
-	editConfig(t, cluster, "password: first", "password: second", "count(*) FROM f_sale", "count(*) FROM extra.d_store",
+	editConfig(t, cluster, "password: first", "password: second, allow: [public.totals]", "count(*) FROM f_sale", "count(*) FROM extra.d_store",
 		"max_connections: 50", "max_connections: 60\nsettings: {broadcast_timeout: 7s}",
 		"tls:", fmt.Sprintf("  extra: {url: %q}\ntls:", site.Oracle.URL()))
 	reload(t, peer, reloaded, "need a restart", "max_connections")
 	requireRows(t, peer, hits, "3")
 	held.finish(t)
 	requireRows(t, peer, "TABLE totals", "3")
+	ann.expect("TABLE totals", "3", "SELECT count(*) FROM f_sale", "42501")
 	requireRows(t, peer, "SHOW starcast.broadcast_timeout", "7s")
 	requireCertificate(t, peer, "second")
 	if logsIn("first") || !logsIn("second") {

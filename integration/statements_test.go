@@ -36,6 +36,34 @@ func TestRepeatableReadKeepsEachSnapshot(t *testing.T) {
 		"SELECT query FROM pg_stat_activity WHERE state <> 'idle' AND datname LIKE split_part(current_database(), '_', 1) || '\\_%' AND pid <> pg_backend_pid()", "")
 }
 
+// TestRepeatedTextIsReadAgain sends the same text, after each thing that changes its meaning.
+func TestRepeatedTextIsReadAgain(t *testing.T) {
+	const (
+		count = "SELECT count(*) FROM d_store JOIN f_sale USING (store_id) WHERE sold < '2024-02-03 01:00' AND opened > '01/02/2002'"
+		clock = "SELECT min(store_id), now(), timestamptz 'now' FROM d_store"
+	)
+	peer, oracle := logIn(t, retailCluster(t).Peers[0].URL()), logIn(t, retailSite(t).Oracle.URL())
+	for _, change := range []string{
+		"SET TimeZone = 'UTC'", "SET TimeZone = 'Pacific/Auckland'", "SELECT set_config('DateStyle', 'ISO, DMY', false)",
+		"BEGIN; SET LOCAL TimeZone = 'America/Lima'", "COMMIT", "BEGIN; SET search_path = sales", "ROLLBACK",
+		"SELECT * INTO TEMP d_store FROM crm.d_store WHERE store_id > 9", "ALTER TABLE d_store DROP opened", "DISCARD TEMP",
+		"PREPARE p AS SELECT set_config('search_path', 'crm', false)", "EXECUTE p", "RESET ALL; SET TimeZone = 'UTC'",
+	} {
+		peer.expect(change, oracle.ask(change))
+		for _, sql := range []string{count, count, count + " AND true"} {
+			if got, want := peer.ask(sql), oracle.ask(sql); got != want {
+				t.Errorf("after %s: got %s, want %s", change, got, want)
+			}
+		}
+	}
+	for _, sql := range []string{clock, strings.Replace(clock, "timestamptz 'now'", "current_timestamp", 1)} {
+		first, second := strings.Split(peer.ask(sql), "|"), strings.Split(peer.ask(sql), "|")
+		if len(first) != 3 || first[1] != first[2] || second[1] != second[2] || first[1] == second[1] {
+			t.Errorf("%s: got %q and then %q", sql, first, second)
+		}
+	}
+}
+
 func TestLongLists(t *testing.T) {
 	list := func(n int, format string) (items []string) {
 		for i := range n {

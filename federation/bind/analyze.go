@@ -42,6 +42,8 @@ type Session struct {
 	Settings sqltype.Settings
 	// User is current_user.
 	User, Isolation, StatementTimeout string
+	// IdleTimeout and IdleInTransactionTimeout end a session that sends nothing.
+	IdleTimeout, IdleInTransactionTimeout string
 	// The starcast.* settings, which are empty if they were never set.
 	BroadcastThreshold, BroadcastLimit, BroadcastTimeout, MaxStaleness, Pushdown string
 
@@ -72,12 +74,16 @@ func (s *Session) settings() []setting {
 		{"starcast.broadcast_limit", &s.BroadcastLimit}, {"starcast.broadcast_timeout", &s.BroadcastTimeout},
 		{"starcast.max_staleness", &s.MaxStaleness}, {"starcast.pushdown", &s.Pushdown},
 		{"lc_monetary", &s.Settings.LCMonetary}, {"lc_numeric", &s.Settings.LCNumeric}, {"lc_time", &s.Settings.LCTime},
+		{"idle_session_timeout", &s.IdleTimeout}, {"idle_in_transaction_session_timeout", &s.IdleInTransactionTimeout},
 	}
 	for i, fixed := range fixedSettings {
 		list = append(list, setting{fixed.name, &s.fixed[i]})
 	}
 	return list
 }
+
+// treeSettings make the server send the tree of each statement that it parses.
+var treeSettings = [][2]string{{"client_min_messages", "log"}, {"debug_pretty_print", "off"}, {"debug_print_rewritten", "on"}}
 
 // switchSQL has two rows. Fetching the first makes the server send the tree of
 // each statement that it parses, and fetching the second restores the values
@@ -88,7 +94,7 @@ var switchSQL = func() string {
 	for _, s := range new(Session).settings() {
 		list = append(list, "pg_catalog.current_setting('"+s.name+"', true)")
 	}
-	for _, s := range [][2]string{{"client_min_messages", "log"}, {"debug_pretty_print", "off"}, {"debug_print_rewritten", "on"}} {
+	for _, s := range treeSettings {
 		list = append(list, "pg_catalog.set_config('"+s[0]+"', pg_catalog.unnest(ARRAY['"+s[1]+
 			"', pg_catalog.current_setting('"+s[0]+"')]), true)")
 	}
@@ -99,30 +105,8 @@ var switchSQL = func() string {
 // round trip. paramOIDs are as in a Parse message. The statement's own notices
 // are dropped: it is for the caller's Parse to report them.
 func (*Binder) Analyze(ctx context.Context, conn Conn, sql string, paramOIDs []uint32) (*Statement, error) {
-	s := &Statement{SQL: sql}
-	var logged string
-	err := conn.exchange(ctx, func(m pgproto3.BackendMessage) {
-		switch m := m.(type) {
-		case *pgproto3.DataRow:
-			if s.Session.now == nil {
-				s.Session.now, s.Session.User = slices.Clone(m.Values[0]), string(m.Values[1])
-				for i, setting := range s.Session.settings() {
-					*setting.value = string(m.Values[i+2])
-				}
-			}
-		case *pgproto3.NoticeResponse:
-			if s.Session.now != nil && s.ParamOIDs == nil && m.Routine == "elog_node_display" {
-				logged = m.Detail
-			}
-		case *pgproto3.ParameterDescription:
-			s.ParamOIDs = append([]uint32{}, m.ParameterOIDs...)
-		case *pgproto3.RowDescription:
-			for _, field := range m.Fields {
-				field.Name = slices.Clone(field.Name)
-				s.Fields = append(s.Fields, field)
-			}
-		}
-	},
+	a := analysis{Statement: &Statement{SQL: sql}}
+	err := conn.exchange(ctx, a.hear,
 		closeStatement(switchName), closeStatement(workName),
 		&pgproto3.Parse{Name: switchName, Query: switchSQL},
 		&pgproto3.Bind{PreparedStatement: switchName, DestinationPortal: switchName, ResultFormatCodes: []int16{codec.BinaryFormat}},
@@ -137,14 +121,54 @@ func (*Binder) Analyze(ctx context.Context, conn Conn, sql string, paramOIDs []u
 	if err != nil {
 		return nil, sqlerr.From(err)
 	}
-	// An empty statement has no tree.
-	if logged != "" {
-		if s.tree, err = nodetree.Parse(logged); err != nil {
-			return nil, err
-		}
-		s.Relations = relations(s.tree)
+	if err := a.readTree(); err != nil {
+		return nil, err
 	}
-	return s, nil
+	return a.Statement, nil
+}
+
+// analysis is a Statement that the server's replies are filling in.
+type analysis struct {
+	*Statement
+	// logged is the last tree that came before the statement's description.
+	logged string
+}
+
+func (a *analysis) hear(m pgproto3.BackendMessage) {
+	switch m := m.(type) {
+	case *pgproto3.DataRow:
+		if a.Session.now == nil {
+			a.Session.now, a.Session.User = slices.Clone(m.Values[0]), string(m.Values[1])
+			for i, setting := range a.Session.settings() {
+				*setting.value = string(m.Values[i+2])
+			}
+		}
+	case *pgproto3.CommandComplete:
+		if a.ParamOIDs == nil {
+			a.logged = ""
+		}
+	case *pgproto3.NoticeResponse:
+		if a.Session.now != nil && a.ParamOIDs == nil && m.Routine == "elog_node_display" {
+			a.logged = m.Detail
+		}
+	case *pgproto3.ParameterDescription:
+		a.ParamOIDs = append([]uint32{}, m.ParameterOIDs...)
+	case *pgproto3.RowDescription:
+		for _, field := range m.Fields {
+			field.Name = slices.Clone(field.Name)
+			a.Fields = append(a.Fields, field)
+		}
+	}
+}
+
+func (a *analysis) readTree() (err error) {
+	// An empty statement has no tree.
+	if a.logged != "" {
+		if a.tree, err = nodetree.Parse(a.logged); err == nil {
+			a.Relations = relations(a.tree)
+		}
+	}
+	return err
 }
 
 // relations finds the entries that PostgreSQL would check privileges on: range

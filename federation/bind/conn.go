@@ -17,18 +17,25 @@ const (
 
 // Conn is a client's connection to the companion, with no reply outstanding.
 //
-// This package never sends Sync, so an implicit transaction stays open, or is
+// Only AnalyzeIdle sends Sync, so an implicit transaction stays open, or is
 // opened, until the caller sends one. After an error from the server, the
 // server ignores everything before that Sync. Changed parameters are reported
 // only then, so the caller misses none. It is also for the caller to cancel what
 // the server is doing when a context ends.
-type Conn struct{ *pgconn.PgConn }
+type Conn struct {
+	*pgconn.PgConn
+	// NeedsSync, if set, is called before anything is sent that a Sync must follow.
+	NeedsSync func()
+}
 
 // exchange sends messages, of which the last is a Close, and lends the replies
 // to receive.
 func (c Conn) exchange(ctx context.Context, receive func(pgproto3.BackendMessage), messages ...pgproto3.FrontendMessage) error {
 	if err := ctx.Err(); err != nil {
 		return err
+	}
+	if c.NeedsSync != nil {
+		c.NeedsSync()
 	}
 	frontend, closes := c.Frontend(), 0
 	for _, m := range messages {

@@ -115,7 +115,7 @@ func (p *planner) finishScan(stage *plan.Stage, output []expr.Column) {
 	driver := d.driver()
 	table := driver.Table
 	scan.Table, scan.Ref, scan.Alias = table, plan.RefTo(table), driver.Alias
-	scan.Cached, scan.Lookup = p.Cached(table), slices.ContainsFunc(d.filters, func(c *expr.Expr) bool { return findsByIndex(driver, c) })
+	scan.Cached, scan.Lookup = p.Cached(table), isLookup(driver, d.filters)
 	for _, other := range d.tables {
 		if other != driver {
 			scan.Joined = append(scan.Joined, plan.RefTo(other.Table))
@@ -154,19 +154,4 @@ func (d *draft) driver() *logical.Scan {
 		}
 	}
 	return driver
-}
-
-// findsByIndex reports whether c picks a few values of an indexed column.
-func findsByIndex(scan *logical.Scan, c *expr.Expr) bool {
-	if c.Name != "=" || c.Op != expr.OpOperator && c.Op != expr.OpAny || expr.Reads(c).Len() != 1 {
-		return false
-	}
-	return slices.ContainsFunc(c.Args[:min(2, len(c.Args))], func(arg *expr.Expr) bool {
-		column := logical.Bare(arg)
-		if column == nil {
-			return false
-		}
-		i := slices.IndexFunc(scan.Output, func(c expr.Column) bool { return c.ID == column.Column })
-		return i >= 0 && scan.Table.Columns[scan.Attrs[i]].Indexed
-	})
 }

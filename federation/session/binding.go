@@ -17,8 +17,9 @@ import (
 // checks the user's privileges, and binds it once its parameters are known.
 func (s *session) analyze(ctx context.Context, j *job) error {
 	return s.inUTF8(ctx, func() error {
-		err := s.bindQuery(ctx, j)
-		if err == nil && s.status() != idle {
+		unsynced := false
+		err := s.bindQuery(ctx, bind.Conn{PgConn: s.conn.PgConn, NeedsSync: func() { unsynced = true }}, j)
+		if err == nil && (!unsynced || s.status() != idle) {
 			return nil
 		}
 		// The binder leaves the Sync to us. Outside a block it frees the shadows' locks.
@@ -26,10 +27,9 @@ func (s *session) analyze(ctx context.Context, j *job) error {
 	})
 }
 
-func (s *session) bindQuery(ctx context.Context, j *job) (err error) {
+func (s *session) bindQuery(ctx context.Context, conn bind.Conn, j *job) (err error) {
 	defer s.cancelWith(ctx)()
-	binder, conn := s.manager.options.Binder, bind.Conn{PgConn: s.conn.PgConn}
-	if j.analysis, err = binder.Analyze(ctx, conn, j.statement.Query, j.parameters); err != nil {
+	if j.analysis, err = s.analyzeQuery(ctx, conn, j); err != nil {
 		return err
 	}
 	shadows := s.manager.options.Companion.Shadows()
@@ -53,7 +53,7 @@ func (s *session) bindQuery(ctx context.Context, j *job) (err error) {
 		return err
 	}
 	j.catalog = shadows.Catalog
-	j.query, err = binder.Bind(ctx, conn, j.analysis, values, shadows)
+	j.query, err = s.manager.options.Binder.Bind(ctx, conn, j.analysis, values, shadows)
 	return err
 }
 

@@ -49,6 +49,11 @@ func (j *job) stop() {
 	}
 }
 
+// mayTimeOut reports whether the companion ends a session that seems idle.
+func (j *job) mayTimeOut() bool {
+	return j.analysis.Session.IdleTimeout != "0" || j.analysis.Session.IdleInTransactionTimeout != "0"
+}
+
 // promise holds the job to the description that its client has.
 func (j *job) promise(fields []pgproto3.FieldDescription) error {
 	if j.explain != nil || j.statement.Kind != syntax.Select || fields == nil {
@@ -90,8 +95,10 @@ func (s *session) runJob(ctx context.Context, p *portal, limit uint32, reply rep
 			reply(rowDescription(j.stream.fields, nil))
 		}
 	}
-	s.seemBusy()
-	s.pending = true // Only a Sync makes the companion idle again.
+	if !first || j.mayTimeOut() {
+		s.seemBusy()
+		s.pending = true // Only a Sync makes the companion idle again.
+	}
 	return interruption(j.life, j.stream.send(ctx, s.client, limit, reply))
 }
 
@@ -121,7 +128,9 @@ func (s *session) start(ctx context.Context, j *job) (sql string, err error) {
 	}
 	var result *coordinator.Result
 	err = s.inUTF8(ctx, func() error {
-		s.seemBusy()
+		if j.mayTimeOut() {
+			s.seemBusy()
+		}
 		if j.explain != nil {
 			j.stream, err = s.explain(ctx, j, request)
 			return err

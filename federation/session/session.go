@@ -45,6 +45,7 @@ type session struct {
 	// charset is the client's encoding, even while the companion's is switched.
 	charset  charset
 	switched bool
+	recall   recall
 	// mute is the SQLSTATE of a notice that the client is not to see.
 	mute string
 	// requests wait for the statement that made them to finish.

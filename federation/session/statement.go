@@ -83,6 +83,7 @@ func (s *session) admit(ctx context.Context, statement *syntax.Statement) error 
 // run executes a portal, up to limit rows unless that is 0, and keeps the
 // session in step with what its statement has done.
 func (s *session) run(ctx context.Context, p *portal, limit uint32) error {
+	defer s.recall.forgetAfter(p.Statement)
 	if p.controlsTransaction() {
 		if err := s.enterControl(p.Statement); err != nil {
 			return err

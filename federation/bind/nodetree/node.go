@@ -17,6 +17,15 @@ type Node struct {
 // Exists reports whether n is not the zero Node.
 func (n Node) Exists() bool { return n.tree != nil }
 
+// TreeSize returns the bytes of memory that the whole of n's tree takes.
+func (n Node) TreeSize() int {
+	const entrySize = 20
+	if n.tree == nil {
+		return 0
+	}
+	return len(n.tree.text) + entrySize*cap(n.tree.entries)
+}
+
 func (n Node) text() string {
 	if n.tree == nil {
 		return ""

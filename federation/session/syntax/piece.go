@@ -108,6 +108,14 @@ func (p piece) from(i int) piece {
 	return piece{string(text), offset, p.tokens[i:]}
 }
 
+// mayReadClock looks at a literal as it is written. Escapes can spell any word,
+// and so can a literal that goes on in the next line, or quotes in an array or range.
+func mayReadClock(literal string) bool {
+	literal = strings.ToLower(strings.ReplaceAll(literal, `"`, ""))
+	return strings.ContainsAny(literal, "\\\n\r") ||
+		slices.ContainsFunc([]string{"now", "today", "tomorrow", "yesterday"}, func(word string) bool { return strings.Contains(literal, word) })
+}
+
 // noteWords records what single words give away about a statement.
 func (p piece) noteWords(s *Statement) {
 	for i, t := range p.tokens {
@@ -116,6 +124,10 @@ func (p piece) noteWords(s *Statement) {
 			next, then := p.kind(i+1), p.kind(i+2)
 			s.Locks = s.Locks || next == pg.Token_UPDATE || next == pg.Token_SHARE ||
 				next == pg.Token_KEY && then == pg.Token_SHARE || next == pg.Token_NO && then == pg.Token_KEY
+		case pg.Token_USCONST:
+			s.ReadsClock = true
+		case pg.Token_SCONST:
+			s.ReadsClock = s.ReadsClock || mayReadClock(p.word(i))
 		case pg.Token_UIDENT:
 			// Escapes can spell any name.
 			s.Configures = s.Configures || p.kind(i+1) == '(' || p.kind(i+1) == pg.Token_UESCAPE

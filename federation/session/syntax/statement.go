@@ -57,6 +57,9 @@ type Statement struct {
 	Locks bool
 	// Catalogs marks a statement that names a system catalog.
 	Catalogs bool
+	// ReadsClock marks a statement with a literal that may be 'now' or its kin,
+	// which take their value when the statement is parsed.
+	ReadsClock bool
 	// Configures marks a statement that calls set_config.
 	Configures bool
 	// Settings are the names, in lower case, that SET or set_config spell out.
