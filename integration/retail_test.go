@@ -56,7 +56,7 @@ var retailCluster = lazy(func(t testing.TB) *testbed.Cluster {
 		for j, text := range source.URLs {
 			u, err := url.Parse(text)
 			check(t, err)
-			source.URLs[j] = strings.Replace(text, u.User.String(), "retail_${PEER}:shop", 1)
+			source.URLs[j] = strings.Replace(text, u.User.String(), "retail_${PEER}:shop", 1) + "&connect_timeout=90"
 		}
 	}
 	sharded := testbed.Table{Replicated: new(false)}
