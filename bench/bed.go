@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"runtime"
 	"strconv"
@@ -43,8 +44,10 @@ func (b *bed) start(ctx context.Context) (err error) {
 		return err
 	}
 	b.store = b.scratch.Path
+	settings := maps.Clone(serverSettings)
+	maps.Copy(settings, b.data.settings)
 	for range 2 + b.Shards {
-		server, err := testbed.StartServer(ctx, serverSettings)
+		server, err := testbed.StartServer(ctx, settings)
 		if err != nil {
 			return err
 		}

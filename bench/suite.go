@@ -22,6 +22,8 @@ type data struct {
 	tables func(scale float64) dataset.Tables
 	// indexes is what a user would add to the primary keys, wherever there are facts.
 	indexes string
+	// settings replace some of serverSettings.
+	settings map[string]string
 }
 
 // suite is a named measurement on some data.
@@ -52,9 +54,10 @@ var suites = func() (all []suite) {
 			})})
 	}
 	// Without the first index, PostgreSQL takes hours over q17 and q20.
-	d := &data{"tpch", tpch.Tables, "CREATE INDEX ON lineitem (l_partkey, l_suppkey); CREATE INDEX ON orders (o_custkey)"}
+	d := &data{name: "tpch", tables: tpch.Tables, indexes: "CREATE INDEX ON lineitem (l_partkey, l_suppkey); CREATE INDEX ON orders (o_custkey)"}
 	return append(all,
 		suite{"broadcast", &data{name: "large-dimension", tables: largeDimension}, measureBroadcast},
+		suite{"ssb-follow", churnedData, measureFollowing},
 		suite{"tpch", d, race(func(seed int) ([]dataset.Query, error) { return vary(tpch.Queries(), seed), nil })},
 		suite{"bi", d, race(biQueries)})
 }()
