@@ -13,8 +13,6 @@ const (
 	// A statement waits for the log for a quarter of the time that the table took to
 	// load, which is about what reading it live would take, but within these bounds.
 	minPatience, maxPatience = 20 * time.Millisecond, 500 * time.Millisecond
-	// maxFollowPause is the longest pause between tries to follow a table.
-	maxFollowPause = 30 * time.Second
 	// tidyInterval is how often a followed table is compacted.
 	tidyInterval = time.Second
 )
@@ -76,7 +74,7 @@ func (c *Cache) subscribe(ctx context.Context, e *entry, l *load) (*followed, so
 	}
 	e.unfollow()
 	e.unfollowed = err
-	e.following.extend(0, maxFollowPause)
+	e.following.extend(0, maxRetryPause)
 	return nil, nil
 }
 

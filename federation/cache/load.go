@@ -17,6 +17,8 @@ import (
 const (
 	// maxPause is the longest pause between loads that serve no query.
 	maxPause = 5 * time.Minute
+	// maxRetryPause is the longest after a try that failed before it read any rows.
+	maxRetryPause = 30 * time.Second
 	// quietPause is the longest pause that a still shard cuts short.
 	quietPause = 10 * time.Second
 	// A load stops when less than 1/headroom of the budget is left for queries.
@@ -94,8 +96,13 @@ func (e *entry) wanted() []int {
 // loadWhenDue starts a load if the part may come to be followed, or if an ordinary
 // copy is worth making.
 func (c *Cache) loadWhenDue(e *entry, staleness time.Duration, plain bool) {
-	if e.load == nil && e.loading.due() && !e.follows(e.wanted()) && (plain || e.followed != nil || e.mayFollow()) {
-		c.start(e, staleness, plain)
+	if e.load != nil || e.follows(e.wanted()) {
+		return
+	}
+	// Ordinary copies that came to nothing do not delay following, once that is allowed.
+	due, refused := e.loading.due(), e.following.pause > 0
+	if due && (plain || e.followed != nil) || (due || refused) && e.mayFollow() {
+		c.start(e, staleness, due && plain)
 	}
 }
 
@@ -203,7 +210,9 @@ func (c *Cache) install(e *entry, l *load, loaded *Copy, f *followed) {
 	if l.err != nil && wanted {
 		c.log.Warn("cannot cache table", "table", e.part.Table.QualifiedName(), "shard", e.part.shard().Name, "error", l.err)
 	}
-	if l.err != nil || loaded != nil {
+	if l.err != nil && !l.reading.Load() {
+		e.loading.extend(0, maxRetryPause)
+	} else if l.err != nil || loaded != nil {
 		e.loading.extend(time.Since(l.began), maxPause)
 	}
 	if loaded != nil && wanted && l.part.described().Signature == e.part.described().Signature {

@@ -68,6 +68,9 @@ func (p *publisher) Follow(ctx context.Context) (source.Log, error) {
 	}
 	config := p.db.servers[0].config
 	stream, err := replication.Open(ctx, config, p.publication, "SELECT "+startTimeSQL+", "+epochSQL)
+	if serverCode(err) == lockNotAvailable {
+		return nil, refusal("no replication slot can be made until a long transaction that has written ends")
+	}
 	if err != nil {
 		return nil, p.explain(ctx, &linkError{config, err, true})
 	}
