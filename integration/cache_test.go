@@ -2,7 +2,6 @@ package integration
 
 import (
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -32,11 +31,12 @@ func TestCacheIsUsedOnlyWhenCurrent(t *testing.T) {
 	m.client.expect("RESET starcast.max_staleness", "")
 
 	// A dimension is kept whole, so that a new filter pulls nothing.
-	filtered := func(name string) string { return strings.Replace(starJoin, "GROUP", "WHERE name = '"+name+"' GROUP", 1) }
-	m.agreeUntilCached("store", filtered("store 1"))
-	requireSilence(t, m.client.ask("EXPLAIN ANALYZE "+filtered("store 2")), ": live")
-	m.write("UPDATE store SET name = 'store 2'")
-	m.agree(filtered("store 2"))
+	m.agreeUntilCached("store", starJoin)
+	plan := m.client.ask("EXPLAIN ANALYZE " + vary(starJoin))
+	requireMentions(t, plan, ": cached")
+	requireSilence(t, plan, ": live")
+	m.write("UPDATE store SET name = 'merged'")
+	m.agree(starJoin)
 }
 
 func TestCacheBacksOffOnABusyTable(t *testing.T) {

@@ -1,11 +1,11 @@
 package integration
 
 import (
+	"crypto/rand"
 	"fmt"
 	"net/http"
 	"net/url"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -13,6 +13,9 @@ import (
 	"syscall"
 	"testing"
 
+	"starcast/integration/compare"
+	"starcast/internal/dataset"
+	"starcast/internal/ssb"
 	"starcast/internal/testbed"
 )
 
@@ -45,7 +48,10 @@ type mirror struct {
 }
 
 func startMirror(t testing.TB, script string, source testbed.Source, more string) *mirror {
-	database := newDatabase(t, logicalServer(t), script)
+	return serveMirror(t, newDatabase(t, logicalServer(t), script), source, more)
+}
+
+func serveMirror(t testing.TB, database *testbed.Database, source testbed.Source, more string) *mirror {
 	source.Name, source.URLs = "shop", []string{database.URL()}
 	peer := startCluster(t, testbed.Config{Sources: []testbed.Source{source}, More: more}).Peers[0]
 	return &mirror{t, peer, logIn(t, peer.URL()), logIn(t, database.URL())}
@@ -95,13 +101,16 @@ func (m *mirror) agree(sql string) {
 	}
 }
 
+// vary replaces the constant 'anything', so that no earlier broadcast will do.
+func vary(sql string) string { return strings.ReplaceAll(sql, "anything", rand.Text()) }
+
 // agreeUntilCached repeats agree until the answer has come from the table's copy.
 func (m *mirror) agreeUntilCached(table, sql string) {
 	m.t.Helper()
 	check(m.t, testbed.Await(patient(m.t), func() error {
 		const hits = "coalesce(sum(hits), 0)"
 		before := m.status(table, hits)
-		if m.agree(sql); m.status(table, hits) == before {
+		if m.agree(vary(sql)); m.status(table, hits) == before {
 			return fmt.Errorf("%s is read live:\n%s\n%s", table, m.status(table, "*"), m.client.ask("EXPLAIN "+sql))
 		}
 		return nil
@@ -184,27 +193,32 @@ func TestFollowEachKindOfChange(t *testing.T) {
 	apply(step{"parted", "DROP TABLE parted_brief"})
 }
 
-// TestFollowAwkwardValues has every row leave its copy, and come back through the log.
-func TestFollowAwkwardValues(t *testing.T) {
-	const each = `DO $$ DECLARE r text; BEGIN
-		FOR r IN SELECT quote_ident(tablename) FROM pg_tables WHERE schemaname = 'public' LOOP EXECUTE format(%s, r); END LOOP; END $$;`
-	script := readTestdata(t, "edge_schema.sql") + ";" + fmt.Sprintf(each, "'ALTER TABLE %s REPLICA IDENTITY FULL'") + "CREATE PUBLICATION starcast FOR ALL TABLES"
-	m := startMirror(t, script, published(), "")
-	tables := strings.Split(m.upstream.ask("SELECT tablename FROM pg_tables WHERE schemaname = 'public'"), "\n")
-	sorted := func(l login, table string) []string {
-		return slices.Sorted(strings.SplitSeq(l.ask(`TABLE "`+table+`"`), "\n"))
+// TestFollowedCopiesAnswerTheSuites has rows leave their copies and come back through
+// the log, so that scans meet awkward values from there, deleted rows and small blocks.
+func TestFollowedCopiesAnswerTheSuites(t *testing.T) {
+	forEach := func(tables, statement string) string {
+		return fmt.Sprintf(`;DO $$ DECLARE r text; BEGIN FOR r IN SELECT quote_ident(tablename) FROM pg_tables WHERE schemaname = 'public' AND %s
+			LOOP EXECUTE format('%s', r); END LOOP; END $$;`, tables, statement)
 	}
-	for _, table := range tables {
-		m.client.expect(`CALL starcast.cache('shop."`+table+`"')`, "")
+	database := newDatabase(t, logicalServer(t), readTestdata(t, "edge_schema.sql")+forEach("true", "ALTER TABLE %s REPLICA IDENTITY FULL"))
+	upstream := logIn(t, database.URL())
+	check(t, ssb.Tables(0.005, ssb.Dense).Load(patient(t), upstream.PgConn, dataset.LoadOptions{}))
+	upstream.expect("CREATE PUBLICATION starcast FOR ALL TABLES", "")
+	tables := strings.Split(upstream.ask("SELECT tablename FROM pg_tables WHERE schemaname = 'public'"), "\n")
+	m := serveMirror(t, database, published(tables...), "")
+	const following = "SELECT count(*) FROM starcast.cached_tables WHERE following"
+	m.client.await(following, strconv.Itoa(len(tables)))
+
+	const again = "WITH old AS (DELETE FROM %1$s WHERE (ctid::text::point)[1]::int %% 9 < 2 RETURNING *) INSERT INTO %1$s TABLE old"
+	m.write(forEach("tablename ~ '^[df]_'", strings.Replace(again, "< 2", "< 9", 1)) + forEach("true", again))
+	m.awaitPlan("SELECT count(*) FROM lineorder", ": cached")
+	client, oracle := connect(t, m.peer.URL()), connect(t, database.URL())
+	for _, c := range newCases(t, append(fromFile("edge.sql")(t), ssb.Queries()...)) {
+		want, err := oracle.Ask(patient(t), c, compare.Binary)
+		check(t, err)
+		requireAnswer(t, client, c, want)
 	}
-	m.write(fmt.Sprintf(each, "'WITH old AS (DELETE FROM %1$s RETURNING *) INSERT INTO %1$s TABLE old'"))
-	for _, table := range tables {
-		m.awaitPlan(`TABLE "`+table+`"`, ": cached")
-		if got, want := sorted(m.client, table), sorted(m.upstream, table); !slices.Equal(got, want) {
-			t.Errorf("%s has\n%q\nwant\n%q", table, got, want)
-		}
-	}
-	m.client.expect("SELECT count(*) FROM starcast.cached_tables WHERE following", strconv.Itoa(len(tables)))
+	m.client.expect(following, strconv.Itoa(len(tables)), "SELECT sum(hits) > 10 * sum(misses) FROM starcast.cached_tables WHERE requested", "t")
 	requireSilence(t, m.peer.Log(), lostLog)
 }
 
@@ -215,7 +229,7 @@ CREATE TABLE sale (id int PRIMARY KEY, store_id int, amount int);
 INSERT INTO sale SELECT g, 1 + g % 3, g FROM generate_series(1, 1000) g;
 ANALYZE;`
 
-const starJoin = "SELECT /*+ BROADCAST(store) */ name, sum(amount) FROM sale JOIN store USING (store_id) GROUP BY 1 ORDER BY 1"
+const starJoin = "SELECT /*+ BROADCAST(store) */ name, sum(amount) FROM sale JOIN store USING (store_id) WHERE name <> 'anything' GROUP BY 1 ORDER BY 1"
 
 func TestFollowDimensionsTransactionsAndLag(t *testing.T) {
 	m := startMirror(t, starScript+"CREATE PUBLICATION starcast FOR ALL TABLES", published("sale"), "")
@@ -225,9 +239,18 @@ func TestFollowDimensionsTransactionsAndLag(t *testing.T) {
 	m.agreeUntilCached("sale", starJoin)
 	m.client.expect("SELECT name, requested, following FROM starcast.cached_tables ORDER BY 1", "shop.sale|t|t\nshop.store|f|t")
 
+	// Writes to other tables do not even cost it a new broadcast.
+	eventually(t, func() string {
+		scans := m.status("store", "hits + misses")
+		m.write("UPDATE sale SET amount = amount + 1 WHERE id = 1")
+		m.agree(starJoin)
+		return fmt.Sprint(m.status("store", "hits + misses") == scans)
+	}, "true")
+
 	repeatable := logIn(t, m.peer.URL())
 	before := repeatable.ask("BEGIN ISOLATION LEVEL REPEATABLE READ;" + starJoin)
 	m.write("DELETE FROM store WHERE store_id = 1; UPDATE sale SET amount = 1")
+	m.agree(starJoin)
 	m.agreeUntilCached("sale", starJoin)
 	repeatable.expect(starJoin, before, "COMMIT", "", starJoin, m.upstream.ask(starJoin))
 

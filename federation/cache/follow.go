@@ -101,6 +101,23 @@ func (c *Cache) catchUp(ctx context.Context, e *entry, f *followed, table *sourc
 	return found, nil
 }
 
+// Version is the snapshot's Version of a part, but that of a followed part stays
+// the same while only other tables are written to.
+func (c *Cache) Version(ctx context.Context, part Part, snapshot source.Snapshot) string {
+	var f *followed
+	c.mu.Lock()
+	if e := c.entries[part.key()]; e != nil && e.followed != nil && e.followed.shard == part.shard().Shard {
+		f = e.followed
+	}
+	c.mu.Unlock()
+	if f != nil {
+		if edition := f.Edition(ctx, snapshot, part.described(), f.patience); edition != "" {
+			return edition
+		}
+	}
+	return snapshot.Version(part.described())
+}
+
 // tend compacts a followed part until it ends. It also renews the entry's copy,
 // which serves max_staleness, and would otherwise keep replaced blocks in memory.
 func (c *Cache) tend(e *entry, f *followed) {

@@ -33,8 +33,12 @@ func TestEachSnapshotSeesItsOwnTransactions(t *testing.T) {
 				r.shard.show(take(&logged))
 			}
 			moments = append(moments, r.now())
-			r.expect(r.now(), "")
-			r.expect(moments[max(len(moments)-1-random.IntN(80), 0)], "")
+			now, earlier := r.now(), moments[max(len(moments)-1-random.IntN(1+random.IntN(80)), 0)]
+			r.expect(now, "")
+			r.expect(earlier, "")
+			if a, b := r.Version(r.Context(), r.part, now.fakeSnapshot), r.Version(r.Context(), r.part, earlier.fakeSnapshot); (a == b) != slices.Equal(now.rows(), earlier.rows()) {
+				r.Fatalf("%d rows have version %s, and %d have %s", len(now.rows()), a, len(earlier.rows()), b)
+			}
 			r.pass(50 * time.Millisecond)
 		}
 		if r.expect(moments[0], "the statement's snapshot is older than the copy"); r.shard.scanCount() != 1 {

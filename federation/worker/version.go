@@ -3,6 +3,8 @@ package worker
 import (
 	"context"
 	"encoding/json"
+
+	"starcast/federation/cache"
 )
 
 const versionMethod = "version"
@@ -50,5 +52,5 @@ func (w *Worker) serveVersion(ctx context.Context, encoded []byte, send func([]b
 	if err != nil {
 		return err
 	}
-	return send([]byte(opened.Version(table.PerShard[shard])))
+	return send([]byte(w.Cache.Version(ctx, cache.Part{Table: table, Shard: shard}, opened)))
 }

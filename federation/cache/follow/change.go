@@ -62,7 +62,9 @@ func (t *Table) apply(c change) error {
 		}
 		t.layouts[c.Relation.ID] = l
 	}
-	t.edited = true
+	if t.edited = true; len(t.unsettled) == 0 || t.unsettled[len(t.unsettled)-1] != c.xid {
+		t.unsettled = append(t.unsettled, c.xid)
+	}
 	before, lacking := t.pick(c.Old, l)
 	after, unchanged := t.pick(c.New, l)
 	if c.Old == nil && len(unchanged) > 0 || slices.ContainsFunc(lacking, func(i int) bool { return slices.Contains(t.key, i) }) {

@@ -2,7 +2,9 @@ package follow
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -23,7 +25,7 @@ var (
 )
 
 // Table is a copy that follows the log. It is safe for concurrent use. Apart from
-// Start, Version and Tidy, its methods neither wait nor ask for memory.
+// Start, Version, Edition and Tidy, its methods neither wait nor ask for memory.
 type Table struct {
 	// Attrs are the columns that it has, and Types their types.
 	Attrs []int
@@ -31,6 +33,7 @@ type Table struct {
 	// Account is charged for the rows. It closes with the Table and its last Version.
 	Account *memory.Account
 
+	id        string
 	published *source.Published
 	names     []string
 	key       []int // positions in Attrs
@@ -49,10 +52,13 @@ type Table struct {
 	// editor is nil until Start, and meanwhile backlog has the changes.
 	editor  *colcache.Editor
 	backlog []change
-	// floor sees all the changes that can no longer be undone.
-	floor   *source.Position
-	layouts map[uint32]layout
-	edited  bool
+	// Of the transactions that changed the table, settled counts those that can no
+	// longer be undone, all of which floor sees. Unsettled has the others.
+	settled   int
+	floor     *source.Position
+	unsettled []uint64
+	layouts   map[uint32]layout
+	edited    bool
 }
 
 // Version is a table's rows as one snapshot sees them.
@@ -62,7 +68,7 @@ type Version struct {
 }
 
 func newTable(s Subscription, published *source.Published) (*Table, error) {
-	t := &Table{published: published, holders: 1, turn: semaphore.NewWeighted(1), layouts: map[uint32]layout{}}
+	t := &Table{id: rand.Text(), published: published, holders: 1, turn: semaphore.NewWeighted(1), layouts: map[uint32]layout{}}
 	for attr, column := range s.Table.Columns {
 		identifies := slices.Contains(published.Key, attr)
 		if !identifies && !slices.Contains(s.Attrs, attr) {
@@ -179,34 +185,66 @@ func (t *Table) Start(rows *colcache.Table) (first *Version, err error) {
 // Version returns the rows as a snapshot sees them, or says why it cannot. It waits
 // for the log for at most patience, and as long again for an edit to end.
 func (t *Table) Version(ctx context.Context, snapshot source.Snapshot, described *source.Table, patience time.Duration) (v *Version, err error) {
+	err = t.asOf(ctx, snapshot, described, patience, func(position *source.Position) (err error) {
+		v, err = t.version(position)
+		return err
+	})
+	if err == nil && v == nil {
+		return nil, errAmbiguous
+	}
+	return v, err
+}
+
+// Edition is equal for snapshots between which no transaction changed the table,
+// in any column. It waits as Version does, and is empty if it cannot tell.
+func (t *Table) Edition(ctx context.Context, snapshot source.Snapshot, described *source.Table, patience time.Duration) (edition string) {
+	if len(t.published.Missing) > 0 {
+		return ""
+	}
+	_ = t.asOf(ctx, snapshot, described, patience, func(position *source.Position) error {
+		// Of two snapshots, one sees all that the other does. So a count tells them apart.
+		seen := t.settled
+		for _, xid := range t.unsettled {
+			if position.Sees(xid) {
+				seen++
+			}
+		}
+		edition = fmt.Sprint(t.id, " ", seen)
+		return nil
+	})
+	return edition
+}
+
+// asOf runs work as an edit, once the table has all that a snapshot sees and can
+// still undo the rest.
+func (t *Table) asOf(ctx context.Context, snapshot source.Snapshot, described *source.Table, patience time.Duration, work func(*source.Position) error) error {
 	position, err := t.place(snapshot, described)
 	if errors.Is(err, ErrChanged) {
 		// An old snapshot may show the table as it was before the subscription.
 		if logged := snapshot.(source.LoggedSnapshot); logged.Stamp(described) == "" || !logged.Position().Covers(t.loaded) {
-			return nil, errTooOld
+			return errTooOld
 		}
 		t.end(err)
 	}
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if err := t.follower.await(ctx, position, patience); err != nil {
-		return nil, err
+		return err
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, patience, errTidying)
 	defer cancel()
-	miss := errTooOld
-	err = t.edit(ctx, func() (err error) {
-		if position.Covers(t.floor) {
-			v, err = t.version(position)
-			miss = errAmbiguous
+	tooOld := false
+	err = t.edit(ctx, func() error {
+		if tooOld = !position.Covers(t.floor); tooOld {
+			return nil
 		}
-		return err
+		return work(position)
 	})
-	if err == nil && v == nil {
-		return nil, miss
+	if tooOld {
+		return errTooOld
 	}
-	return v, err
+	return err
 }
 
 func (t *Table) version(position *source.Position) (*Version, error) {
@@ -225,17 +263,10 @@ func (t *Table) version(position *source.Position) (*Version, error) {
 // block at a time. It reports whether the table has changed since the last call.
 func (t *Table) Tidy() (edited bool) {
 	horizon := t.follower.horizon()
-	settle := func(xid uint64) bool {
-		if horizon.Sees(xid) {
-			t.floor = horizon
-			return true
-		}
-		return false
-	}
 	for worked := true; worked; horizon = nil {
 		err := t.edit(t.life, func() (err error) {
 			if horizon != nil {
-				t.editor.Settle(settle)
+				t.settle(horizon)
 			}
 			worked, err = t.editor.Compact()
 			edited, t.edited = edited || worked || t.edited, false
@@ -246,4 +277,12 @@ func (t *Table) Tidy() (edited bool) {
 		}
 	}
 	return edited
+}
+
+func (t *Table) settle(horizon *source.Position) {
+	before := len(t.unsettled)
+	if t.unsettled = slices.DeleteFunc(t.unsettled, horizon.Sees); len(t.unsettled) < before {
+		t.floor, t.settled = horizon, t.settled+before-len(t.unsettled)
+		t.editor.Settle(horizon.Sees)
+	}
 }
