@@ -50,6 +50,13 @@ func (p *pool) connect(ctx context.Context) (*conn, error) {
 		return nil, &linkError{p.config, err, true}
 	}
 	c := &conn{pg: pg, pool: p}
+	// After a slow write pgconn leaves a goroutine reading, which would take our first answer.
+	syncing, cancel := context.WithTimeout(ctx, p.config.ConnectTimeout)
+	defer cancel()
+	if err := pg.SyncConn(syncing); err != nil {
+		c.close()
+		return nil, &linkError{p.config, err, true}
+	}
 	var hello script
 	hello.query(`SELECT pg_catalog.current_setting('server_version_num'), pg_catalog.pg_is_in_recovery(), pg_catalog.pg_backend_pid(), `+startTimeSQL,
 		4, func(row []string) {
