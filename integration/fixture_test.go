@@ -1,11 +1,14 @@
 package integration
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
+
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"starcast/integration/compare"
 	"starcast/internal/dataset"
@@ -77,6 +80,21 @@ func startCluster(t testing.TB, config testbed.Config) *testbed.Cluster {
 	return cluster
 }
 
+// described waits until the peers know their sources' tables. On a busy machine
+// they take clients before that.
+func described(t testing.TB, cluster *testbed.Cluster) *testbed.Cluster {
+	for _, peer := range cluster.Peers {
+		check(t, testbed.Await(patient(t), func() error {
+			_, err := peer.Query(patient(t), "TABLE no_such_table")
+			if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Detail != "" {
+				return errors.New(refusal.Detail)
+			}
+			return nil
+		}))
+	}
+	return cluster
+}
+
 // fixture is a site that tests share and never write to, with peers that serve
 // it as the sources crm (the dimensions) and sales (the shards). Each part
 // starts when it is first asked for.
@@ -105,7 +123,7 @@ func newFixture(site func(testing.TB) *testbed.Site, factOptions map[string]test
 			cluster, err := testbed.StartCluster(patient(t), program, testbed.Config{Peers: peers, Sources: sources, More: "memory_limit: 1GB\n"})
 			check(t, err)
 			atExit(cluster.Stop)
-			return cluster
+			return described(t, cluster)
 		})
 	}
 	return &fixture{site: site, one: cluster(1), three: cluster(3), oracle: lazy(func(t testing.TB) *compare.Client {

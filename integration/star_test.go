@@ -77,7 +77,7 @@ func TestUpstreamsSeeOneReaderPerTable(t *testing.T) {
 		}
 	}
 	// Reading the catalog samples every shard, and would be counted.
-	cluster := startCluster(t, testbed.Config{Peers: 3, Sources: sources, More: "catalog_refresh: 0\n"})
+	cluster := described(t, startCluster(t, testbed.Config{Peers: 3, Sources: sources, More: "catalog_refresh: 0\n"}))
 	for _, peer := range cluster.Peers {
 		// A peer on a busy machine is ready before it has read all of its catalog.
 		logIn(t, peer.URL()).await("SELECT 1 FROM lineorder, dates WHERE false", "")

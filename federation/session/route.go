@@ -174,9 +174,11 @@ func (s *session) troubled() (tables []*catalog.Table) {
 	return tables
 }
 
-// isProblem reports whether err is a table's Problem, which may have been put right since.
+// isProblem reports whether err is why a table cannot be queried, which may have been put right since.
 func (s *session) isProblem(err error) bool {
-	return err != nil && slices.ContainsFunc(s.troubled(), func(t *catalog.Table) bool { return errors.Is(err, t.Problem) })
+	return err != nil && slices.ContainsFunc(s.manager.options.Companion.Shadows().Catalog.Sources, func(source *catalog.Source) bool {
+		return slices.ContainsFunc(source.Tables, func(t *catalog.Table) bool { return t.Err != nil && errors.Is(err, t.Err) })
+	})
 }
 
 // blameTables adds the tables whose columns are unknown to an error about a missing column.
