@@ -4,12 +4,15 @@ package explain
 
 import (
 	"fmt"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"starcast/federation/deparse"
 	"starcast/federation/plan"
 	"starcast/internal/config"
+	"starcast/joinexec/eval"
 	"starcast/joinexec/expr"
 )
 
@@ -23,7 +26,7 @@ type Node struct {
 	Target     string
 	Cost, Rows float64
 	Width      int
-	// Actual is nil unless the node ran.
+	// Actual is nil unless the node ran to its end on some peer.
 	Actual     *Actual
 	Properties []Property
 	Inputs     []*Node
@@ -39,15 +42,39 @@ type Actual struct {
 // Property is a line below a node. One with Items repeats for each.
 type Property struct {
 	Name, Value string
-	Items       []string
+	Items       []Item
+}
+
+// Item is what one peer or shard did.
+type Item struct {
+	Text string
+	// fields say the same in the structured formats.
+	fields []field
+}
+
+func (i Item) String() string { return i.Text }
+
+// number adds a figure. The text format shows it as label=shown.
+func (i *Item) number(label, shown, name string, value float64) {
+	i.Text += " " + label + "=" + shown
+	i.fields = append(i.fields, field{name: name, scalar: strconv.FormatFloat(value, 'f', -1, 64)})
+}
+
+func (i *Item) count(label, name string, n int64) {
+	i.number(label, strconv.FormatInt(n, 10), name, float64(n))
+}
+
+func (i *Item) bytes(label, name string, n int64) {
+	i.number(label, size(n), name+" Bytes", float64(n))
 }
 
 func (n *Node) add(name, format string, args ...any) {
 	n.Properties = append(n.Properties, Property{Name: name, Value: fmt.Sprintf(format, args...)})
 }
 
-func (n *Node) list(name string, items []string) {
+func (n *Node) list(name string, items []Item) {
 	if len(items) > 0 {
+		slices.SortFunc(items, func(a, b Item) int { return strings.Compare(a.Text, b.Text) })
 		n.Properties = append(n.Properties, Property{Name: name, Items: items})
 	}
 }
@@ -60,12 +87,12 @@ type describer struct {
 	verbose bool
 	names   map[expr.ColumnID]string
 	// shown has the broadcasts and shared tables that were already described.
-	shown map[*plan.Stage]bool
+	shown map[*plan.Stage]*Node
 }
 
 // Describe returns the tree of a plan's operators.
 func Describe(p *plan.Plan, profile *plan.Profile, verbose bool) *Node {
-	d := &describer{plan: p, profile: profile, verbose: verbose, names: map[expr.ColumnID]string{}, shown: map[*plan.Stage]bool{}}
+	d := &describer{plan: p, profile: profile, verbose: verbose, names: map[expr.ColumnID]string{}, shown: map[*plan.Stage]*Node{}}
 	var first []*Node
 	for i, stage := range p.InitPlans {
 		first = append(first, over(fmt.Sprintf("InitPlan %d", i+1), d.stage(stage)))
@@ -104,14 +131,33 @@ func (d *describer) stages(stages []*plan.Stage) (nodes []*Node) {
 	return nodes
 }
 
+// foreign notes on n the functions that the peers ask their companions for, and
+// reports whether there are any.
+func (d *describer) foreign(n *Node, exprs ...*expr.Expr) bool {
+	var texts []string
+	for _, e := range exprs {
+		if e == nil {
+			continue
+		}
+		for _, part := range eval.Foreign(e) {
+			if text := d.expr(part); len(part.Columns()) > 0 && !slices.Contains(texts, text) {
+				texts = append(texts, text)
+			}
+		}
+	}
+	if texts != nil {
+		n.add("Per Distinct Value", "%s", strings.Join(texts, ", "))
+	}
+	return texts != nil
+}
+
 // once describes stages that several others read, the first time only.
 func (d *describer) once(kind, name string, stages []*plan.Stage) *Node {
-	if d.shown[stages[0]] {
-		return &Node{Type: kind, Target: deparse.Name(name) + " (as above)", Rows: stages[0].Rows}
+	if first := d.shown[stages[0]]; first != nil {
+		return &Node{Type: kind, Target: first.Target + " (as above)", Rows: first.Rows, Width: first.Width, Actual: first.Actual}
 	}
-	d.shown[stages[0]] = true
 	n := over(kind, d.stages(stages)...)
-	n.Target = deparse.Name(name)
+	n.Target, d.shown[stages[0]] = deparse.Name(name), n
 	return n
 }
 

@@ -54,7 +54,7 @@ func (o Options) lines(lines []string, n *Node, indent string, analyzed bool) []
 	switch a := n.Actual; {
 	case !analyzed:
 	case a == nil:
-		line += " (never executed)"
+		line += " (stopped by LIMIT)"
 	case o.Timing:
 		line += fmt.Sprintf(" (actual time=%.3f..%.3f rows=%d loops=1)", milliseconds(a.Began), milliseconds(a.Ended), a.Rows)
 	default:
@@ -69,7 +69,7 @@ func (o Options) lines(lines []string, n *Node, indent string, analyzed bool) []
 			lines = append(lines, indent+p.Name+": "+p.Value)
 		}
 		for _, item := range p.Items {
-			lines = append(lines, indent+p.Name+" "+item)
+			lines = append(lines, indent+p.Name+" "+item.Text)
 		}
 	}
 	for _, input := range n.Inputs {
@@ -81,11 +81,12 @@ func (o Options) lines(lines []string, n *Node, indent string, analyzed bool) []
 // field is a member of a structured document. It has one kind of value.
 type field struct {
 	name   string
-	scalar string // a number
+	scalar string // a number or a boolean
 	text   *string
-	items  []string
 	object []field
-	plans  [][]field
+	list   [][]field
+	// element names the members of list in XML.
+	element string
 }
 
 func (o Options) fields(n *Node, analyzed bool) []field {
@@ -109,18 +110,24 @@ func (o Options) fields(n *Node, analyzed bool) []field {
 		}
 		number("Actual Rows", "%.0f", float64(a.Rows))
 		number("Actual Loops", "%.0f", 1)
+	} else if analyzed {
+		fields = append(fields, field{name: "Stopped by Limit", scalar: "true"})
 	}
 	for _, p := range n.Properties {
 		if p.Items != nil {
-			fields = append(fields, field{name: p.Name + " Details", items: p.Items})
+			details := field{name: p.Name + " Details", element: "Item"}
+			for _, item := range p.Items {
+				details.list = append(details.list, item.fields)
+			}
+			fields = append(fields, details)
 		} else {
 			fields = append(fields, field{name: p.Name, text: &p.Value})
 		}
 	}
 	if len(n.Inputs) > 0 {
-		inputs := field{name: "Plans"}
+		inputs := field{name: "Plans", element: "Plan"}
 		for _, input := range n.Inputs {
-			inputs.plans = append(inputs.plans, o.fields(input, analyzed))
+			inputs.list = append(inputs.list, o.fields(input, analyzed))
 		}
 		fields = append(fields, inputs)
 	}
@@ -129,17 +136,13 @@ func (o Options) fields(n *Node, analyzed bool) []field {
 
 // inline returns a value that fits one line, in JSON, which is YAML too.
 func (f field) inline() string {
+	if f.text == nil {
+		return f.scalar
+	}
 	var out strings.Builder
 	encoder := json.NewEncoder(&out)
 	encoder.SetEscapeHTML(false)
-	switch {
-	case f.text != nil:
-		_ = encoder.Encode(*f.text) // strings always encode
-	case f.items != nil:
-		_ = encoder.Encode(f.items)
-	default:
-		return f.scalar
-	}
+	_ = encoder.Encode(*f.text) // strings always encode
 	return strings.TrimSuffix(out.String(), "\n")
 }
 
@@ -152,9 +155,9 @@ func writeJSON(out *strings.Builder, indent string, fields []field) {
 		switch {
 		case f.object != nil:
 			writeJSON(out, inner, f.object)
-		case f.plans != nil:
+		case f.list != nil:
 			opener := "["
-			for _, input := range f.plans {
+			for _, input := range f.list {
 				out.WriteString(opener + "\n" + inner + "  ")
 				writeJSON(out, inner+"  ", input)
 				opener = ","
@@ -174,7 +177,7 @@ func writeYAML(out *strings.Builder, lead string, fields []field) {
 		out.WriteString(strings.TrimRight(lead+f.name+": "+f.inline(), " ") + "\n")
 		lead = indent
 		writeYAML(out, indent+"  ", f.object)
-		for _, input := range f.plans {
+		for _, input := range f.list {
 			writeYAML(out, indent+"  - ", input)
 		}
 	}
@@ -184,11 +187,8 @@ func writeXML(out *strings.Builder, indent string, f field) {
 	tag := strings.ReplaceAll(f.name, " ", "-")
 	out.WriteString(indent + "<" + tag + ">")
 	members := f.object
-	for _, input := range f.plans {
-		members = append(members, field{name: "Plan", object: input})
-	}
-	for _, item := range f.items {
-		members = append(members, field{name: "Item", text: &item})
+	for _, input := range f.list {
+		members = append(members, field{name: f.element, object: input})
 	}
 	switch {
 	case members != nil:

@@ -35,7 +35,7 @@ func (d *describer) scan(stage *plan.Stage) *Node {
 	if scan.Alias != table.Name && scan.Alias != "" {
 		n.Target += " " + deparse.Name(scan.Alias)
 	}
-	var shards []string
+	var shards []Item
 	cached, live := false, false
 	for _, report := range d.profile.Stages[stage] {
 		for _, s := range report.Scans {
@@ -53,6 +53,7 @@ func (d *describer) scan(stage *plan.Stage) *Node {
 		n.add("Remote SQL", "%s", shorten(scan.Query.Head+deparse.Name(table.Schema)+"."+deparse.Name(table.Name)+scan.Query.Tail))
 	} else if len(scan.Direct.Filters) > 0 {
 		n.add("Filter", "%s", d.expr(expr.And(scan.Direct.Filters...)))
+		d.foreign(n, scan.Direct.Filters...)
 	}
 	var keys []string
 	for _, key := range scan.Keys {
@@ -61,30 +62,33 @@ func (d *describer) scan(stage *plan.Stage) *Node {
 	if len(keys) > 0 && n.Type == "Shard Scan" {
 		n.add("Key Filters", "%s", strings.Join(keys, ", "))
 	}
-	slices.Sort(shards)
 	n.list("Shard", shards)
 	return n
 }
 
-func (d *describer) shard(peer string, s plan.ScanReport) string {
-	text := fmt.Sprintf("%s on peer %s: live", s.Shard, peer)
+func (d *describer) shard(peer string, s plan.ScanReport) Item {
+	from := "live"
 	if s.Cached {
-		text = fmt.Sprintf("%s on peer %s: cached", s.Shard, peer)
+		from = "cached"
+	}
+	item := Item{
+		Text:   fmt.Sprintf("%s on peer %s: %s", s.Shard, peer, from),
+		fields: []field{{name: "Shard", text: &s.Shard}, {name: "Peer", text: &peer}, {name: "Read", text: &from}},
 	}
 	if s.Miss != "" {
-		text += " (" + s.Miss + ")"
+		item.Text, item.fields = item.Text+" ("+s.Miss+")", append(item.fields, field{name: "Cache Miss", text: &s.Miss})
 	}
 	if !d.profile.Analyzed {
-		return text
+		return item
 	}
-	text += fmt.Sprintf(" rows=%d", s.Rows)
-	if !s.Cached {
-		text += fmt.Sprintf(" pulled=%s parts=%d", size(s.Bytes), s.Parts)
+	if item.count("rows", "Rows", s.Rows); !s.Cached {
+		item.bytes("pulled", "Pulled", s.Bytes)
+		item.count("parts", "Parts", int64(s.Parts))
 	}
-	if len(s.Keys) > 0 {
-		text += " keys=[" + strings.Join(s.Keys, "; ") + "]"
+	if keys := strings.Join(s.Keys, "; "); keys != "" {
+		item.Text, item.fields = item.Text+" keys=["+keys+"]", append(item.fields, field{name: "Keys", text: &keys})
 	}
-	return text
+	return item
 }
 
 func (d *describer) exchange(e *plan.Exchange) *Node {
@@ -115,7 +119,7 @@ func (d *describer) exchange(e *plan.Exchange) *Node {
 }
 
 func (d *describer) broadcast(b *plan.Broadcast) *Node {
-	again := d.shown[b.Stages[0]]
+	again := d.shown[b.Stages[0]] != nil
 	n := d.once("Broadcast", b.Name, b.Stages)
 	if again {
 		return n

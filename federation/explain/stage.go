@@ -1,13 +1,11 @@
 package explain
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
 	"starcast/federation/plan"
 	"starcast/joinexec"
-	"starcast/joinexec/eval"
 	"starcast/joinexec/expr"
 )
 
@@ -37,7 +35,9 @@ func (d *describer) stage(stage *plan.Stage) *Node {
 	if d.verbose {
 		s.top.add("Output", "%s", d.columns(stage.Output()))
 	}
-	s.peers()
+	if d.profile.Analyzed {
+		describePeers(s.top, d.profile.Stages[stage])
+	}
 	return s.top
 }
 
@@ -69,65 +69,39 @@ func (s *stageDescriber) count(pipeline int, pick func(plan.PipelineRows) int64)
 	}
 }
 
-func (s *stageDescriber) peers() {
-	if !s.profile.Analyzed {
-		return
-	}
-	var lines []string
-	for _, r := range s.profile.Stages[s.stage] {
-		line := fmt.Sprintf("%s: tasks=%d rows=%d time=%.3f ms memory=%s sent=%s",
-			r.Peer, r.Tasks, r.Pipelines[len(r.Pipelines)-1].Output, milliseconds(r.Elapsed), size(r.Memory), size(r.Sent))
-		if r.Fetched > 0 {
-			line += " fetched=" + size(r.Fetched)
-		}
-		lines = append(lines, line)
-	}
-	slices.Sort(lines)
-	s.top.list("Peer", lines)
-}
-
 // step describes a step, and reports whether it has a node of its own.
 func (s *stageDescriber) step(step joinexec.Step) bool {
 	switch {
 	case step.Filter != nil:
 		s.push("Filter").add("Filter", "%s", s.expr(step.Filter))
-		s.foreign(step.Filter)
+		s.foreign(s.top, step.Filter)
 	case step.Probe != nil:
 		s.join(step.Probe)
 	case step.Expand != nil:
 		s.push("Expand").add("Copies", "%d", len(step.Expand))
 		s.top.Rows *= float64(len(step.Expand))
-		for i, a := range step.Expand[0] {
-			for _, other := range step.Expand {
-				if other[i].Expr.Op != expr.OpConst {
-					s.foreign(other[i].Expr)
-					s.define([]expr.Assignment{{ID: a.ID, Expr: other[i].Expr}})
-					break
-				}
-			}
+		var computed []expr.Assignment
+		for _, assigns := range step.Expand {
+			computed = append(computed, slices.DeleteFunc(slices.Clone(assigns), func(a expr.Assignment) bool { return a.Expr.Op == expr.OpConst })...)
 		}
+		s.foreign(s.top, values(computed)...)
+		s.define(computed)
 	default:
-		for _, a := range step.Project {
-			s.foreign(a.Expr)
+		n := over("Result", s.top)
+		costly := s.foreign(n, values(step.Project)...)
+		if s.define(step.Project); costly {
+			s.top = n
 		}
-		s.define(step.Project)
-		return false
+		return costly
 	}
 	return true
 }
 
-// foreign notes the functions that the peers ask their companions for.
-func (s *stageDescriber) foreign(exprs ...*expr.Expr) {
-	for _, e := range exprs {
-		if e == nil {
-			continue
-		}
-		for _, part := range eval.Foreign(e) {
-			if len(part.Columns()) > 0 {
-				s.top.add("Per Distinct Value", "%s", s.expr(part))
-			}
-		}
+func values(assigns []expr.Assignment) (exprs []*expr.Expr) {
+	for _, a := range assigns {
+		exprs = append(exprs, a.Expr)
 	}
+	return exprs
 }
 
 func (s *stageDescriber) join(probe *joinexec.Probe) {
@@ -150,21 +124,22 @@ func (s *stageDescriber) join(probe *joinexec.Probe) {
 		n.Rows = build.Rows
 	}
 	var keys []string
+	evaluated := []*expr.Expr{probe.Residual}
 	for _, key := range probe.Keys {
 		operator := " = "
 		if key.NullSafe {
 			operator = " IS NOT DISTINCT FROM "
 		}
 		keys = append(keys, "("+s.expr(key.Probe)+operator+s.expr(key.Build)+")")
-		s.foreign(key.Probe, key.Build)
+		evaluated = append(evaluated, key.Probe, key.Build)
 	}
 	if len(keys) > 0 {
 		n.add("Hash Cond", "%s", strings.Join(keys, " AND "))
 	}
 	if probe.Residual != nil {
 		n.add("Join Filter", "%s", s.expr(probe.Residual))
-		s.foreign(probe.Residual)
 	}
+	s.foreign(n, evaluated...)
 	if probe.NullAware {
 		n.add("Null Aware", "true")
 	}
@@ -198,10 +173,12 @@ func (s *stageDescriber) sink(i int, pipeline *joinexec.Pipeline) {
 	}
 	if pipeline.Sort != nil {
 		var keys []string
+		var evaluated []*expr.Expr
 		for _, key := range pipeline.Sort {
-			keys = append(keys, s.sortKey(key))
+			keys, evaluated = append(keys, s.sortKey(key)), append(evaluated, key.Expr)
 		}
 		s.push("Sort").add("Sort Key", "%s", strings.Join(keys, ", "))
+		s.foreign(s.top, evaluated...)
 	}
 	if pipeline.Limit != nil || pipeline.Offset > 0 {
 		n := s.push("Limit")
@@ -241,10 +218,10 @@ func (s *stageDescriber) group(group *joinexec.Group) {
 		kind = "Partial " + kind
 	}
 	n := s.push(kind)
-	n.Rows = min(n.Rows, s.stage.Rows)
-	for _, key := range group.Keys {
-		s.foreign(key.Expr)
+	if n.Rows = min(n.Rows, s.stage.Rows); len(group.Keys) == 0 {
+		n.Rows = 1
 	}
+	evaluated := values(group.Keys)
 	if keys := s.define(group.Keys); len(keys) > 0 {
 		n.add("Group Key", "%s", strings.Join(keys, ", "))
 	}
@@ -254,7 +231,7 @@ func (s *stageDescriber) group(group *joinexec.Group) {
 		if len(a.Args) > 0 {
 			argument = s.expr(a.Args[len(a.Args)-1])
 		}
-		s.foreign(append(slices.Clip(a.Args), a.Filter)...)
+		evaluated = append(append(evaluated, a.Args...), a.Filter)
 		call := a.Func.String() + "(" + argument + ")"
 		if a.Filter != nil {
 			call += " FILTER (WHERE " + s.expr(a.Filter) + ")"
@@ -268,4 +245,5 @@ func (s *stageDescriber) group(group *joinexec.Group) {
 	if len(calls) > 0 {
 		n.add("Aggregates", "%s", strings.Join(calls, ", "))
 	}
+	s.foreign(n, evaluated...)
 }
