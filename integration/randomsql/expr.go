@@ -16,38 +16,56 @@ var literals = map[Kind][]string{
 	Timestamp:   {"timestamp '2024-03-10 02:30'", "timestamp '2000-01-01'", "timestamp '-infinity'"},
 	Timestamptz: {"timestamptz '2024-03-10 07:30+00'", "timestamptz '2024-11-03 05:30+00'"},
 	Enum:        {`'low'::"Tier"`, `'High'::"Tier"`, `'mid'::"Tier"`},
+	Interval:    {"interval '1 mon'", "interval '30 days'", "interval '-25 hours'", "interval '0'"},
+	UUID:        {"uuid '80000000-0000-0000-0000-000000000001'", "uuid '00000000-0000-0000-0000-000000000000'"},
+	Inet:        {"inet '10.1.2.3'", "inet '192.0.2.1/24'"},
+	Array:       {"'{}'::int[]", "'{1,NULL}'::int[]", "ARRAY[7]"},
 }
 
 var typeNames = map[Kind]string{
 	Integer: "int", Numeric: "numeric", Float: "float8", Text: "text", Bool: "bool",
 	Date: "date", Timestamp: "timestamp", Timestamptz: "timestamptz", Enum: `"Tier"`,
+	Interval: "interval", UUID: "uuid", Inet: "inet", Array: "int[]",
 }
 
 // forms are expressions that cannot fail. A letter in braces stands for a value:
-// integer, numeric, float, text, bool, date, timestamp (s) or timestamptz (z).
+// integer, numeric, float, text, bool, date, timestamp (s), timestamptz (z), enum,
+// interval (v) or array.
 var forms = map[Kind][]string{
 	Integer: {
 		"({i} % 100 + {i} % 7)", "({i} % 10 * ({i} % 10))", "({i} % 1000 / nullif({i}, 0))", "abs({i} % 50)", "length({t})",
 		"strpos({t}, {t})", "{b}::int", "({i} % 5 - 2)", "ascii({t})", "octet_length({t})", "({i} & 6)", "({i} % 300)::int2",
+		"({i} % 99991 * 1000003::int8)", "cardinality({a})", "({a})[1]", "({i} % 1000 >> 2)",
 	},
 	Numeric: {
 		"({n} + {n})", "({n} - {i})", "({n} * {n})", "({n} / nullif({i}, 0))", "{i}::numeric", "round({n}, 1)", "floor({n})", "(-{n})",
 		"abs({n})", "extract(year FROM {d})", "extract(dow FROM {s})", "extract(hour FROM {z})", "trunc({n})",
 		"({n} % nullif({n}, 0))", "ceil({n})", "sign({n})", "round({n}, -1)", "extract(epoch FROM {d})", "extract(week FROM {d})",
+		"({n} * (1 - {n}))", "({n} / nullif({n}, 0))", "extract(epoch FROM {v})", "extract(quarter FROM {z})", "({i} % 999)::numeric(7,2)",
 	},
 	Float: {"(-{f})", "abs({f})", "{i}::float8", "date_part('month', {s})", "floor({f})"},
 	Text: {
 		"({t} || {t})", "upper({t})", "lower({t})", "substr({t}, 2, 2)", "left({t}, 1)", "{i}::text", "{n}::text", "trim({t})",
 		"replace({t}, 'a', 'bb')", "concat({t}, {i})", "initcap({t})", "{d}::text", "md5({t})", "{t}::varchar(2)::text", "{z}::text",
 		"to_char({s}, 'YYYY-MM')", "right({t}, -1)", "split_part({t}, 'a', 1)", "{t}::char(3)", "{f}::text", "{b}::text", "lpad({t}, 3)",
+		"{e}::text", "{v}::text", "{s}::text", "reverse({t})", "regexp_replace({t}, '[aeiou]', '_')", "concat_ws('-', {t}, {n}, {b})",
 	},
-	Bool:        {"({t} LIKE '%a%')", "({t} NOT LIKE 'a_')", "({t} ILIKE '%E%')", "({t} ~ '^[a-m]')", "(NOT {b})", "({b} IS NOT TRUE)"},
-	Date:        {"{s}::date", "{z}::date"},
+	Bool: {
+		"({t} LIKE '%a%')", "({t} NOT LIKE 'a_')", "({t} ILIKE '%E%')", "({t} ~ '^[a-m]')", "(NOT {b})", "({b} IS NOT TRUE)",
+		"({t} LIKE 'B%')", `({t} COLLATE "C" < {t})`, `({t} COLLATE "da-x-icu" >= {t})`, "({i} = ANY ({a}))", "(({i}, {t}) < ({i}, {t}))",
+		"({i} < {n})", "({i} = {f})", "({d} <= {s})", "({s} > {z})",
+	},
+	Date:        {"{s}::date", "{z}::date", "(least({d}, '2100-01-01') + ({i} % 400)::int)"},
 	Timestamp:   {"date_trunc('month', {s})", "date_trunc('day', {s})", "({z} AT TIME ZONE 'Asia/Kathmandu')"},
-	Timestamptz: {"date_trunc('day', {z})", "({z} + interval '1 day')", "date_trunc('week', {z})"},
+	Timestamptz: {"date_trunc('day', {z})", "({z} + interval '1 day')", "date_trunc('week', {z})", "({z} - {v})"},
+	Interval:    {"({v} + {v})", "(-{v})", "({v} * ({i} % 4))", "make_interval(days => ({i} % 40)::int)"},
+	Array:       {"ARRAY[({i} % 3)::int]"},
 }
 
-var formKinds = map[byte]Kind{'i': Integer, 'n': Numeric, 'f': Float, 't': Text, 'b': Bool, 'd': Date, 's': Timestamp, 'z': Timestamptz}
+var formKinds = map[byte]Kind{
+	'i': Integer, 'n': Numeric, 'f': Float, 't': Text, 'b': Bool, 'd': Date, 's': Timestamp, 'z': Timestamptz,
+	'e': Enum, 'v': Interval, 'a': Array,
+}
 
 // expr returns a value of a kind, nested up to size deep, with subqueries up to
 // depth deep.
@@ -121,13 +139,18 @@ func (g *generator) comparison(size int, scope []Column) string {
 	if g.chance(30) {
 		c.SQL = g.expr(size, 0, c.Kind, scope)
 	}
-	constant := func() string { return g.atom(c.Kind, nil) }
+	constant := func() string {
+		if samples := g.samples[c.SQL]; samples != nil && g.chance(75) {
+			return pick(g, samples...)
+		}
+		return g.atom(c.Kind, nil)
+	}
 	switch g.IntN(10) {
 	case 0:
 		return fmt.Sprintf("%s %s (%s, %s, %s)", c.SQL, pick(g, "IN", "NOT IN"), constant(), constant(), constant())
 	case 1:
 		return fmt.Sprintf("%s BETWEEN %s AND %s", c.SQL, constant(), constant())
-	case 2, 3, 4:
+	case 2, 3:
 		return c.SQL + pick(g, " < ", " >= ", " <> ", " = ", " IS DISTINCT FROM ") + g.expr(size, 0, c.Kind, scope)
 	}
 	return c.SQL + pick(g, " < ", " <= ", " > ", " >= ", " <> ", " <> ", " = ") + constant()

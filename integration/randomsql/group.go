@@ -15,6 +15,8 @@ func canonical(c Column) Column {
 		c.SQL = "(" + c.SQL + " + 0)"
 	case Text:
 		c.SQL = "(" + c.SQL + ")::text"
+	case Interval:
+		c.SQL = "justify_interval(" + c.SQL + ")"
 	}
 	return c
 }
@@ -28,7 +30,15 @@ func (g *generator) exact(depth int, kind Kind, scope []Column) string {
 // so the aggregate does not belong to an outer query.
 func (g *generator) extreme(kind Kind, scope []Column) Column {
 	arg := fmt.Sprintf("CASE WHEN %s IS NOT NULL THEN %s END", pick(g, scope...).SQL, g.atom(kind, scope))
-	return canonical(Column{pick(g, "min(", "max(") + arg + ")", kind})
+	return g.bound(Column{arg, kind}, func(name, arg string) string { return name + "(" + arg + ")" })
+}
+
+// bound calls min or max, which before PostgreSQL 18 take no uuid.
+func (g *generator) bound(arg Column, call func(name, arg string) string) Column {
+	if arg.Kind == UUID {
+		return Column{call(pick(g, "min", "max"), "("+arg.SQL+")::text") + "::uuid", UUID}
+	}
+	return canonical(Column{call(pick(g, "min", "max"), arg.SQL), arg.Kind})
 }
 
 // key returns a value to group by. It reads the scope, so it is no ordinal.
@@ -75,6 +85,9 @@ func (g *generator) aggregate(scope []Column) Column {
 		kind := pick(g, Integer, Numeric, Text, Bool)
 		arg = Column{fmt.Sprintf("CASE WHEN %s IS NOT NULL THEN %s END", arg.SQL, g.expr(2, 0, kind, scope)), kind}
 	}
+	if other := pick(g, scope...); arg.Kind <= Numeric && other.Kind <= Numeric && g.samples[other.SQL] != nil && g.chance(25) {
+		arg = Column{"(" + arg.SQL + pick(g, " * ", " - ") + other.SQL + "::numeric)", Numeric}
+	}
 	var distinct, filter string
 	if g.chance(25) {
 		distinct = "DISTINCT "
@@ -93,8 +106,12 @@ func (g *generator) aggregate(scope []Column) Column {
 		return Column{call("string_agg", text+", ',' ORDER BY "+text), Text}
 	case arg.Kind == Bool:
 		return Column{call(pick(g, "bool_and", "bool_or"), arg.SQL), Bool}
+	case choice == 2 && arg.Kind == Integer && distinct == "":
+		return Column{"percentile_disc(0.5) WITHIN GROUP (ORDER BY " + arg.SQL + ")" + filter, Integer}
+	case choice > 6 && arg.Kind == Interval && distinct == "":
+		return Column{call(pick(g, "sum", "avg"), arg.SQL), Interval}
 	case choice < 5 || arg.Kind > Numeric:
-		return canonical(Column{call(pick(g, "min", "max"), arg.SQL), arg.Kind})
+		return g.bound(arg, call)
 	case distinct != "":
 		arg = canonical(arg)
 	}

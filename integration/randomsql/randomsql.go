@@ -25,6 +25,10 @@ const (
 	Timestamp
 	Timestamptz
 	Enum
+	Interval
+	UUID
+	Inet
+	Array
 	Other
 )
 
@@ -39,6 +43,10 @@ type Table struct {
 	Name    string
 	Columns []Column
 	Large   bool
+	// Samples has some values of each column, as literals.
+	Samples map[string][]string
+	// Dimensions make it the centre of a star. Each joins by its first column.
+	Dimensions []Table
 }
 
 // generator writes one query.
@@ -49,11 +57,13 @@ type generator struct {
 	large   bool
 	// relations counts the tables read so far, to bound the size of joins.
 	relations int
+	// samples has some values of each table's column that is in scope.
+	samples map[string][]string
 }
 
 // Query returns the query for a seed. It has a total ORDER BY or none.
 func Query(seed uint64, tables []Table) string {
-	g := &generator{Rand: rand.New(rand.NewPCG(seed, 0)), tables: tables}
+	g := &generator{Rand: rand.New(rand.NewPCG(seed, 0)), tables: tables, samples: map[string][]string{}}
 	with := ""
 	if g.chance(12) {
 		sql, columns := g.query(1, nil)
@@ -83,7 +93,7 @@ func (g *generator) query(depth int, outer []Column) (string, []Column) {
 	}
 	kinds := make([]Kind, 1+g.IntN(2))
 	for i := range kinds {
-		kinds[i] = pick(g, Integer, Integer, Text, Bool, Date, Numeric, Enum)
+		kinds[i] = pick(g, Integer, Integer, Text, Bool, Date, Numeric, Enum, Timestamptz, Interval, Array)
 	}
 	left, columns := g.selection(depth-1, outer, kinds)
 	sql := "(" + left + ")"
@@ -101,8 +111,11 @@ func (g *generator) ordered(sql string, columns []Column) string {
 		if c := columns[i]; c.Kind != Other {
 			keys = append(keys, c.SQL+pick(g, "", "", " DESC", " NULLS FIRST", " DESC NULLS LAST"))
 		}
-		if c := columns[i]; !slices.Contains([]Kind{Integer, Bool, Date, Enum}, c.Kind) {
-			spellings = append(spellings, fmt.Sprintf(`format('%%L', %s) COLLATE "C"`, c.SQL))
+		switch c := columns[i]; c.Kind {
+		case Numeric, Float, Interval, Other:
+			spellings = append(spellings, c.SQL+`::text COLLATE "C"`)
+		case Text:
+			spellings = append(spellings, "octet_length("+c.SQL+")")
 		}
 	}
 	sql = fmt.Sprintf("SELECT * FROM (%s) %s ORDER BY %s", sql, g.alias(), strings.Join(append(keys, spellings...), ", "))
@@ -117,11 +130,22 @@ func (g *generator) ordered(sql string, columns []Column) string {
 
 // selection returns one SELECT. With kinds, those are its columns' kinds.
 func (g *generator) selection(depth int, outer []Column, kinds []Kind) (string, []Column) {
-	from, own, aliases := g.from(depth, outer)
+	var from string
+	var own []Column
+	var aliases []string
+	star := g.relations == 0 && g.chance(25)
+	if star {
+		from, own, aliases = g.star()
+	} else {
+		from, own, aliases = g.from(depth, outer)
+	}
 	scope := slices.Concat(own, own, own, outer)
 	var conditions []string
 	if len(outer) > 0 && g.chance(85) {
 		conditions = append(conditions, g.link(own, outer))
+	}
+	for star && g.chance(55) {
+		conditions = append(conditions, g.comparison(0, own))
 	}
 	for g.chance(40) {
 		conditions = append(conditions, g.condition(depth, scope))
@@ -144,7 +168,7 @@ func (g *generator) selection(depth int, outer []Column, kinds []Kind) (string, 
 			}
 			from += " GROUP BY " + pick(g, "()", g.key(own).SQL, g.key(own).SQL)
 		}
-	case g.chance(40):
+	case g.chance(40) || star && g.chance(80):
 		var tail string
 		items, tail = g.grouping(own)
 		from += tail
@@ -190,7 +214,7 @@ func (g *generator) item(depth int, scope []Column) Column {
 		return c
 	case g.chance(4) && c.Kind != Other:
 		frame := pick(g, "", " GROUPS 1 PRECEDING", " RANGE BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING")
-		return Column{fmt.Sprintf("%s OVER (ORDER BY %s%s)", pick(g, "rank()", "count(*)"), c.SQL, frame), Integer}
+		return Column{fmt.Sprintf("%s OVER (ORDER BY %s%s)", pick(g, "rank()", "dense_rank()", "count(*)"), c.SQL, frame), Integer}
 	}
 	kind := Kind(g.IntN(int(Other)))
 	return Column{g.expr(2, depth, kind, scope), kind}
@@ -245,19 +269,43 @@ func (g *generator) relation(depth int, lateral []Column) (sql string, columns [
 		sql, columns = g.values()
 	} else {
 		table := pick(g, g.tables...)
-		for table.Large && (g.large || g.relations > 2) {
+		for table.Dimensions != nil || table.Large && (g.large || g.relations > 2) {
 			table = pick(g, g.tables...)
 		}
 		if g.relations++; table.Large {
 			g.large, g.relations = true, g.relations+3
 		}
-		sql, columns = table.Name, table.Columns
+		return g.named(table)
 	}
-	alias, columns = g.alias(), slices.Clone(columns)
-	for i := range columns {
-		columns[i].SQL = alias + "." + columns[i].SQL
+	return g.named(Table{Name: sql, Columns: columns})
+}
+
+// named returns a FROM item that gives a table an alias.
+func (g *generator) named(table Table) (sql string, columns []Column, alias string) {
+	alias = g.alias()
+	for _, c := range table.Columns {
+		columns = append(columns, Column{alias + "." + c.SQL, c.Kind})
+		g.samples[alias+"."+c.SQL] = table.Samples[c.SQL]
 	}
-	return sql + " " + alias, columns, alias
+	return table.Name + " " + alias, columns, alias
+}
+
+// star is from for a fact and some of its dimensions, joined by their keys.
+func (g *generator) star() (sql string, columns []Column, aliases []string) {
+	fact := g.tables[slices.IndexFunc(g.tables, func(t Table) bool { return t.Dimensions != nil })]
+	g.large, g.relations = true, 5
+	sql, columns, alias := g.named(fact)
+	aliases = []string{alias}
+	for _, i := range g.Perm(len(fact.Dimensions))[:g.IntN(len(fact.Dimensions))] {
+		right, added, other := g.named(fact.Dimensions[i])
+		on := added[0].SQL + " = " + alias + "." + fact.Dimensions[i].Columns[0].SQL
+		kind := pick(g, "JOIN", "JOIN", "JOIN", "JOIN", "JOIN", "JOIN", "LEFT JOIN", "LEFT JOIN", pick(g, "RIGHT JOIN", "FULL JOIN"))
+		if g.chance(35) {
+			on += " AND " + g.comparison(0, added)
+		}
+		sql, columns, aliases = sql+" "+kind+" "+right+" ON "+on, append(columns, added...), append(aliases, other)
+	}
+	return sql, columns, aliases
 }
 
 // values returns a subquery over a list of rows.
