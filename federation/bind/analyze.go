@@ -47,8 +47,8 @@ type Session struct {
 	// The starcast.* settings, which are empty if they were never set.
 	BroadcastThreshold, BroadcastLimit, BroadcastTimeout, MaxStaleness, Pushdown string
 
-	// now is the transaction's start, in binary format.
-	now []byte
+	// now is the transaction's start, and began the statement's, in binary format.
+	now, began []byte
 	// fixed has the values of fixedSettings.
 	fixed [len(fixedSettings)]string
 }
@@ -90,7 +90,7 @@ var treeSettings = [][2]string{{"client_min_messages", "log"}, {"debug_pretty_pr
 // that the settings had before. If a statement fails in between, the end of its
 // transaction or savepoint restores them.
 var switchSQL = func() string {
-	list := []string{"pg_catalog.now()", "current_user"}
+	list := []string{"pg_catalog.now()", "pg_catalog.statement_timestamp()", "current_user"}
 	for _, s := range new(Session).settings() {
 		list = append(list, "pg_catalog.current_setting('"+s.name+"', true)")
 	}
@@ -138,9 +138,9 @@ func (a *analysis) hear(m pgproto3.BackendMessage) {
 	switch m := m.(type) {
 	case *pgproto3.DataRow:
 		if a.Session.now == nil {
-			a.Session.now, a.Session.User = slices.Clone(m.Values[0]), string(m.Values[1])
+			a.Session.now, a.Session.began, a.Session.User = slices.Clone(m.Values[0]), slices.Clone(m.Values[1]), string(m.Values[2])
 			for i, setting := range a.Session.settings() {
-				*setting.value = string(m.Values[i+2])
+				*setting.value = string(m.Values[i+3])
 			}
 		}
 	case *pgproto3.CommandComplete:

@@ -120,6 +120,8 @@ func (x *binding) call(n nodetree.Node) *expr.Expr {
 	switch {
 	case f.Name == "now" || f.Name == "transaction_timestamp":
 		return x.now()
+	case f.Name == "statement_timestamp":
+		return newConst(sqltype.Timestamptz, x.statement.Session.began)
 	case isCast(n):
 		return x.coercion(n, x.expr(args[0]))
 	case f.Schema != "pg_catalog" || f.Name == "pg_typeof" || n.Bool("funcvariadic") ||

@@ -2,6 +2,7 @@ package bind
 
 import (
 	"math"
+	"slices"
 
 	"starcast/federation/bind/hint"
 	"starcast/federation/bind/nodetree"
@@ -53,12 +54,13 @@ func (x *binding) applyHints() {
 	if x.hints == nil {
 		return
 	}
-	chosen, used := map[logical.Node]*hint.Hint{}, map[*hint.Hint]bool{}
+	chosen, used := map[logical.Node][]*hint.Hint{}, map[*hint.Hint]bool{}
 	choose := func(h *hint.Hint, scope *level, within int) {
 		for _, t := range x.targets {
 			if t.distance(h, scope) <= within {
-				if used[h] = true; chosen[t.node] == nil || chosen[t.node].Strategy < h.Strategy {
-					chosen[t.node] = h
+				used[h] = true
+				if !slices.ContainsFunc(chosen[t.node], func(other *hint.Hint) bool { return other.Strategy == h.Strategy }) {
+					chosen[t.node] = append(chosen[t.node], h)
 				}
 			}
 		}
@@ -89,11 +91,11 @@ func (x *binding) applyHints() {
 	}
 }
 
-func insertHints(place *logical.Node, chosen map[logical.Node]*hint.Hint) {
+func insertHints(place *logical.Node, chosen map[logical.Node][]*hint.Hint) {
 	for _, input := range (*place).Inputs() {
 		insertHints(input, chosen)
 	}
-	if h := chosen[*place]; h != nil {
+	for _, h := range chosen[*place] {
 		*place = &logical.Hint{Input: *place, Strategy: h.Strategy, Text: h.Text}
 	}
 }

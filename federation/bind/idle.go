@@ -78,6 +78,7 @@ func (*Binder) AnalyzeIdle(ctx context.Context, conn Conn, known Session, sql st
 func (s *Statement) Again() *Statement {
 	again := *s
 	again.Session.now = network.AppendUint64(nil, uint64(time.Now().UnixMicro()-postgresEpoch))
+	again.Session.began = again.Session.now
 	return &again
 }
 

@@ -129,6 +129,9 @@ func (x *binding) resolve(raw rawType) sqltype.Type {
 		t = x.uncommonType(raw)
 	}
 	t.Collation, t.Loose = x.collation(raw.collation)
+	if raw.oid == sqltype.NameOID && raw.collation == defaultCollation {
+		t.Collation = `"default"` // unless told otherwise, a name sorts as "C"
+	}
 	return t
 }
 

@@ -133,10 +133,20 @@ func (x *execution) table(ctx context.Context, stage *plan.Stage) ([]*vector.Bat
 
 // streamAll emits the rows of prepared stages, from many goroutines.
 func (x *execution) streamAll(ctx context.Context, stages []*plan.Stage, emit worker.Emit) error {
-	return inParallel(ctx, stages, func(ctx context.Context, stage *plan.Stage) error {
+	stream := func(ctx context.Context, stage *plan.Stage) error {
 		_, err := x.stream(ctx, stage, nil, emit)
 		return err
-	})
+	}
+	if !slices.ContainsFunc(stages, func(stage *plan.Stage) bool { return stage.Whole }) {
+		return inParallel(ctx, stages, stream)
+	}
+	// People count on a UNION ALL to keep a heading, a total or a sorted part in its place.
+	for _, stage := range stages {
+		if err := stream(ctx, stage); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // stream runs the tasks of a prepared stage. Their rows go into sink if that is

@@ -1,6 +1,38 @@
 package planner
 
-import "starcast/federation/logical"
+import (
+	"fmt"
+	"slices"
+
+	"starcast/federation/logical"
+)
+
+// hintsIn returns the hints of a query that is not rewritten yet.
+func hintsIn(q *logical.Query) (hints []*logical.Hint) {
+	q.Walk(q.Root, func(n logical.Node) {
+		if hint, ok := n.(*logical.Hint); ok {
+			hints = append(hints, hint)
+		}
+	})
+	return hints
+}
+
+// hintNotices explains each hint that the plan does not follow, once. Rewrites
+// copy hints and drop them, so the written ones are known only by their text.
+func (p *planner) hintNotices(written []*logical.Hint) (notices []string) {
+	for _, hint := range written {
+		if !slices.ContainsFunc(p.hintOrder, func(met *logical.Hint) bool { return met.Text == hint.Text }) {
+			p.rejectHint(hint, "the result does not depend on what it names")
+		}
+	}
+	for _, hint := range p.hintOrder {
+		notice := fmt.Sprintf("hint %s is not followed: %s", hint.Text, p.hints[hint])
+		if p.hints[hint] != "" && !slices.Contains(notices, notice) {
+			notices = append(notices, notice)
+		}
+	}
+	return notices
+}
 
 // noteHint attaches a hint to f. The stronger of two wins.
 func (p *planner) noteHint(f *flow, hint *logical.Hint) {

@@ -76,6 +76,7 @@ func Plan(q *logical.Query, options Options) (*plan.Plan, error) {
 		}
 		p.anyCached = p.anyCached || options.Cached(table)
 	}
+	written := hintsIn(q)
 	root := p.rewrite(q.Root, q.Output)
 	if p.err != nil {
 		return nil, p.err
@@ -87,11 +88,7 @@ func Plan(q *logical.Query, options Options) (*plan.Plan, error) {
 	} else {
 		p.result.Root = p.complete(root, q.Output)
 	}
-	for _, hint := range p.hintOrder {
-		if why := p.hints[hint]; why != "" {
-			p.result.Notices = append(p.result.Notices, fmt.Sprintf("hint %s is not followed: %s", hint.Text, why))
-		}
-	}
+	p.result.Notices = append(p.result.Notices, p.hintNotices(written)...)
 	return p.result, p.err
 }
 
@@ -115,7 +112,7 @@ func (p *planner) complete(root logical.Node, output []expr.Column) *plan.Stage 
 	if len(f.stages) > 1 {
 		p.gather(f)
 	}
-	p.finish(f.stages[0], output)
+	p.finish(f.close()[0], output)
 	p.finishBroadcasts(mark)
 	return f.stages[0]
 }

@@ -9,12 +9,17 @@ import (
 	"starcast/internal/sqlerr"
 	"starcast/internal/sqltype"
 	"starcast/joinexec"
+	"starcast/joinexec/eval"
 	"starcast/joinexec/expr"
 )
 
 // dimensionBytes is the most that a table's needed columns may take for its
 // reader to keep them in memory unasked.
 const dimensionBytes = 64 << 20
+
+// maxQuestions is the most values that are worth sending to the companion, to
+// spare a dimension's upstream a scan.
+const maxQuestions = 10000
 
 func (p *planner) scan(n *logical.Scan) *flow {
 	table := n.Table
@@ -134,7 +139,7 @@ func (p *planner) finishScan(stage *plan.Stage, output []expr.Column) {
 				scan.Direct.Attrs = append(scan.Direct.Attrs, driver.Attrs[i])
 			}
 		}
-		scan.Dimension = scan.Dimension && p.isSmall(driver)
+		scan.Dimension = scan.Dimension && p.isSmall(driver) && !(table.Source.SQL && p.asksOften(d.filters, table.Rows))
 	}
 	if table.Source.SQL {
 		query, err := deparse.Remote(p.q, d.remote, output, driver)
@@ -143,6 +148,20 @@ func (p *planner) finishScan(stage *plan.Stage, output []expr.Column) {
 			scan.Query = query
 		}
 	}
+}
+
+// asksOften reports whether testing a table's rows in memory would take so many
+// questions to the companion that the upstream had better test them.
+func (p *planner) asksOften(filters []*expr.Expr, rows float64) bool {
+	return rows > maxQuestions && slices.ContainsFunc(eval.Foreign(expr.And(filters...)), func(part *expr.Expr) bool {
+		values := 1.0
+		for _, c := range part.Columns() {
+			if values *= p.stats.Distinct(expr.Ref(c)); !p.stats.Known(expr.Ref(c)) {
+				return true
+			}
+		}
+		return values > maxQuestions
+	})
 }
 
 // driver picks the table that key filters restrict: the largest that has any.

@@ -382,3 +382,35 @@ WHERE 3 NOT IN (SELECT qty FROM f_sale f WHERE f.store_id = d.store_id ORDER BY 
 
 -- name: error-interval-sum-overflow
 SELECT sum(make_interval(months => i4)) FROM f_int WHERE store_id = 1;
+
+-- name: subquery-guarded-by-subquery
+SELECT CASE WHEN (SELECT count(*) FROM f_empty) > 0 THEN (SELECT 100 / count(*) FROM f_empty) END,
+  coalesce((SELECT max(v) FROM f_gap), (SELECT 100 / count(*) FROM f_empty)),
+  NOT EXISTS (SELECT FROM f_empty) OR (SELECT 100 / (SELECT count(*) FROM f_empty)) > 0;
+
+-- name: division-by-subquery-that-no-row-reaches
+SELECT id, CASE WHEN qty > 1000 THEN 1 / (SELECT count(*) FROM f_empty) END FROM f_sale
+UNION ALL SELECT id, 1 / (SELECT count(*) FROM f_empty) FROM f_empty;
+
+-- name: error-division-by-subquery
+SELECT id, CASE WHEN qty > 10 THEN 1 / (SELECT count(*) FROM f_empty) END FROM f_sale;
+
+-- name: exists-ignores-its-select-list
+SELECT id, EXISTS (SELECT 1 / 0 FROM d_key) FROM f_sale f WHERE EXISTS (SELECT 1 / 0 FROM d_key WHERE k = f.id);
+
+-- name: subquery-guarded-by-filter
+SELECT sum((SELECT k FROM d_key WHERE k = f.id)) FILTER (WHERE id = 2) FROM f_sale f;
+
+-- name: union-all-keeps-its-parts-in-order
+SELECT array_agg(x) FROM (
+  SELECT 'heading' AS x UNION ALL SELECT count(*)::text FROM f_big UNION ALL (SELECT note FROM f_sale ORDER BY id LIMIT 3)
+  UNION ALL SELECT max(name) FROM d_store UNION ALL SELECT 'foot') s;
+
+-- name: first-of-union-all
+SELECT count(*) FROM f_big UNION ALL SELECT count(*) FROM d_store UNION ALL SELECT 5 LIMIT 1;
+
+-- name: one-statement-timestamp
+SELECT DISTINCT statement_timestamp() = x FROM (SELECT statement_timestamp() AS x FROM f_sale OFFSET 0) s;
+
+-- name: name-made-from-text
+SELECT w::name, count(*), max(w::name || 'x'), bool_or(w::name < 'b') FROM f_word GROUP BY 1 ORDER BY 1;

@@ -30,10 +30,21 @@ func (r *rewriter) decorrelate(n logical.Node) logical.Node {
 		}
 		lifted := map[int]*expr.Expr{}
 		for _, e := range n.Exprs() {
-			*e = r.lift(*e, n.Inputs()[0], false, lifted)
+			*e = r.lift(*e, n.Inputs()[0], hasFilter(n), lifted)
 		}
 	}
 	return n
+}
+
+// hasFilter reports whether some call in n skips rows by a FILTER clause.
+func hasFilter(n logical.Node) bool {
+	switch n := n.(type) {
+	case *logical.Aggregate:
+		return slices.ContainsFunc(n.Calls, func(c logical.AggregateCall) bool { return c.Filter != nil })
+	case *logical.Window:
+		return slices.ContainsFunc(n.Calls, func(c logical.WindowCall) bool { return c.Filter != nil })
+	}
+	return false
 }
 
 // ordered reports whether n's rows come in an order that the query asked for.

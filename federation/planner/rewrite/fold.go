@@ -1,13 +1,16 @@
 package rewrite
 
 import (
+	"strings"
+
 	"starcast/federation/logical"
 	"starcast/internal/codec"
+	"starcast/internal/sqlerr"
 	"starcast/internal/sqltype"
 	"starcast/joinexec/expr"
 )
 
-// placeholderName marks a value that plain EXPLAIN does not compute.
+// placeholderName marks a value that the planner does not compute.
 const placeholderName = "placeholder"
 
 // Placeholder returns an expression that prints as text and is never evaluated.
@@ -17,19 +20,24 @@ func Placeholder(text string, t sqltype.Type) *expr.Expr {
 
 // fold replaces constant expressions by their values, and plans that can have
 // no rows by empty ones.
-func (r *rewriter) fold(root logical.Node) logical.Node {
-	return r.q.Transform(root, func(n logical.Node) logical.Node {
-		join, _ := n.(*logical.Join)
-		for _, e := range n.Exprs() {
-			if join != nil && join.NullAware {
-				// Its condition must remain an equality.
-				*e = (*e).MapArgs(r.simplify)
-			} else {
-				*e = r.simplify(*e)
-			}
+func (r *rewriter) fold(n logical.Node) logical.Node {
+	for _, input := range n.Inputs() {
+		*input = r.fold(*input)
+	}
+	join, _ := n.(*logical.Join)
+	for _, e := range n.Exprs() {
+		if join != nil && join.NullAware {
+			// Its condition must remain an equality.
+			*e = (*e).MapArgs(r.simplify)
+		} else {
+			*e = r.simplify(*e)
 		}
-		return r.dropEmpty(n)
-	})
+	}
+	// Only the subqueries that are still read, since the others may fail.
+	for _, sub := range r.q.Nested(n) {
+		sub.Root = r.fold(sub.Root)
+	}
+	return r.dropEmpty(n)
 }
 
 // hasLiteral reports whether constants of a type can be written as SQL.
@@ -47,6 +55,10 @@ func (r *rewriter) simplify(e *expr.Expr) *expr.Expr {
 	switch e.Op {
 	case expr.OpConst, expr.OpColumn:
 		return e
+	case expr.OpSubquery:
+		if value := r.initPlan(e); value != e {
+			return r.simplify(value)
+		}
 	case expr.OpAnd, expr.OpOr:
 		return r.simplifyConnective(e)
 	case expr.OpCase:
@@ -56,13 +68,12 @@ func (r *rewriter) simplify(e *expr.Expr) *expr.Expr {
 			return r.simplifyCoalesce(e)
 		}
 	}
-	if r.err == nil && hasLiteral(e.Type) && isConstant(e) {
-		value, err := r.eval.Constant(e)
-		if r.err = err; err == nil {
-			return value
-		}
+	if !isConstant(e) || !hasLiteral(e.Type) {
+		e = e.MapArgs(r.simplify)
 	}
-	e = e.MapArgs(r.simplify)
+	if r.err == nil && hasLiteral(e.Type) && isConstant(e) {
+		return r.constant(e)
+	}
 	if e.Op == expr.OpNot && e.Args[0].Op == expr.OpNot {
 		return e.Args[0].Args[0]
 	}
@@ -71,6 +82,21 @@ func (r *rewriter) simplify(e *expr.Expr) *expr.Expr {
 			return expr.Null(e.Type)
 		}
 	}
+	return e
+}
+
+// constant returns the value of e. PostgreSQL's planner does not know the values
+// of subqueries, so what they make fail does so only when a row reaches it.
+func (r *rewriter) constant(e *expr.Expr) *expr.Expr {
+	const dataException = "22"
+	value, err := r.eval.Constant(e)
+	switch {
+	case err == nil:
+		return value
+	case r.late && e.MaxReach() <= expr.Peers && strings.HasPrefix(sqlerr.From(err).Code, dataException):
+		return postponed(e)
+	}
+	r.err = err
 	return e
 }
 

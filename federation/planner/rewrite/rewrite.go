@@ -22,6 +22,10 @@ type rewriter struct {
 	q     *logical.Query
 	eval  Evaluator
 	stats *estimate.Estimator
+	// initPlans has the values of subqueries, and is nil but while they are evaluated.
+	initPlans map[int]*expr.Expr
+	// late says that constants may be the values of subqueries.
+	late bool
 	// err is the first failure of eval. The passes go on without evaluating.
 	err error
 }
@@ -31,11 +35,16 @@ type rewriter struct {
 func Plan(q *logical.Query, root logical.Node, output []expr.Column, eval Evaluator) (logical.Node, error) {
 	r := &rewriter{q: q, eval: eval}
 	need := expr.SetOf(output...)
+	for _, sub := range q.Subqueries {
+		if sub.Kind == logical.Exists {
+			sub.Output = nil // its select list is never evaluated
+		}
+	}
 	root = r.shareCommonTables(root)
 	root = r.fold(r.flatten(root, output))
 	root = r.prune(root, need)
 	if len(q.Subqueries) > 0 {
-		root = r.fold(r.evaluateSubqueries(root))
+		root = r.evaluateSubqueries(root)
 	}
 	root = q.Transform(root, r.decorrelate)
 	root = q.Transform(root, r.groupSetOp)
