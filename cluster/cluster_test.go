@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hashicorp/memberlist"
 	"go.uber.org/goleak"
 
 	"starcast/internal/sqlerr"
@@ -118,6 +119,24 @@ func TestTwentyPeersConverge(t *testing.T) {
 		if !strings.HasPrefix(m.Gossip, "127.0.0.1:") || !strings.HasPrefix(m.Flight, "127.0.0.1:") {
 			t.Errorf("not on loopback: %v", m)
 		}
+	}
+
+	// The first five, through which the others joined, fail or leave.
+	for i, n := range nodes[:5] {
+		go []func(){n.Close, n.Leave}[i%2]()
+	}
+	nodes = nodes[5:]
+	shards := make([]Shard, 40)
+	for i := range shards {
+		shards[i].Key = fmt.Sprint("sales/", i)
+	}
+	var names []string
+	for _, n := range nodes {
+		names = append(names, n.name)
+	}
+	owners := assign(shards, slices.Sorted(slices.Values(names)))
+	for _, n := range nodes {
+		await(t, n, func([]Member) bool { return slices.Equal(n.Owners(shards), owners) })
 	}
 }
 
@@ -309,6 +328,19 @@ func TestStrangersAreRefused(t *testing.T) {
 		n.members["a"] = self(a)
 		n.mu.Unlock()
 		wantUnreachable(t, n.Call(t.Context(), "a", "private", nil, discard), "a")
+	}
+}
+
+func TestAnotherProtocolIsRefused(t *testing.T) {
+	t.Parallel()
+	var log logBuffer
+	a, b := start(t, Options{Name: "a", Logger: slog.New(slog.NewTextHandler(&log, nil))}), start(t, Options{Name: "b"})
+	later := card{Protocol: protocolVersion + 1, State: Alive}
+	if err := a.admit(&memberlist.Node{Name: "b", Meta: later.encode()}); err == nil || !strings.Contains(log.String(), "run one release on all peers") {
+		t.Errorf("got %v, and the log has %q", err, log.String())
+	}
+	if err := a.admit(b.gossip.LocalNode()); err != nil {
+		t.Errorf("a peer of this release was refused: %v", err)
 	}
 }
 

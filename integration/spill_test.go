@@ -2,6 +2,8 @@ package integration
 
 import (
 	"fmt"
+	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -37,6 +39,16 @@ func TestWorkLargerThanMemory(t *testing.T) {
 	awaitEmptyMemory(t, cluster)
 }
 
+// sumOf adds up the numbers that a pattern's group matches in a text.
+func sumOf(t testing.TB, pattern, text string) (sum int) {
+	for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
+		n, err := strconv.Atoi(match[1])
+		check(t, err)
+		sum += n
+	}
+	return sum
+}
+
 func TestShufflesSpreadTheWork(t *testing.T) {
 	t.Parallel()
 	cluster := startCluster(t, testbed.Config{Peers: 3, Sources: spillFixture.site(t).Sources("crm", "sales")})
@@ -49,6 +61,15 @@ func TestShufflesSpreadTheWork(t *testing.T) {
 	// The hot key's 240,000 rows take 8 bytes each, and two thirds would have to move.
 	if hot := 240_000 * 8 * 2 / 3.0; sent > hot {
 		t.Errorf("the peers sent %.0f bytes, as if the hot key's %.0f had gone to one of them", sent, hot)
+	}
+
+	// Here the hot key is on the build side, and its rows are wanted even without a partner.
+	const hotBuild = `SELECT /*+ SHUFFLE_HASH(a) */ count(*), count(b.id), max(b.note)
+		FROM f_event a LEFT JOIN f_event b ON b.id = a.hot AND a.other % 2 = b.hot % 2`
+	askAtOnce(t, spillFixture, cluster, 1, []compare.Case{{Name: "hot build key", SQL: hotBuild}})
+	plan := query(t, cluster.Peers[0], "EXPLAIN ANALYZE "+hotBuild)
+	if tasks := sumOf(t, `tasks=(\d+) .*fetched=`, plan); tasks <= sumOf(t, `Partitions: (\d+)`, plan)/2 {
+		t.Errorf("no partition was shared among tasks:\n%s", plan)
 	}
 
 	const manyGroups = "SELECT count(*), max(n) FROM (SELECT other, sum(id) AS n FROM f_event GROUP BY 1) groups"

@@ -42,35 +42,62 @@ func (x *execution) fill(ctx context.Context, e *plan.Exchange) (worker.Holdings
 	})
 }
 
-// deal gives out the partitions that stage reads, largest first, each to the peer
-// with the fewest rows so far. The probe side of a join may be cut anywhere, so
-// a skewed partition of it stays with its holders, and a hot key does not pile
-// up on one peer.
-func deal(holdings worker.Holdings, stage *plan.Stage, peers []string) map[string][]worker.Partition {
-	count := stage.Exchange.Partitions
-	sizes, order := make([]int64, count), make([]int, count)
-	var total int64
-	for i := range count {
-		order[i] = i
-		for _, rows := range holdings {
-			sizes[i], total = sizes[i]+rows[i], total+rows[i]
+// sizes has the rows of each partition of an exchange.
+type sizes struct {
+	rows  []int64
+	total int64
+}
+
+func sizesOf(holdings worker.Holdings, partitions int) sizes {
+	s := sizes{rows: make([]int64, partitions)}
+	for _, held := range holdings {
+		for i, rows := range held {
+			s.rows[i], s.total = s.rows[i]+rows, s.total+rows
 		}
 	}
-	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(sizes[b], sizes[a]) })
-	joins := len(stage.Builds) > 0 && stage.Builds[0].Exchange != nil
-	preserves := joins && stage.Builds[0].Probe.Track
+	return s
+}
+
+func (s sizes) skewed(partition int) bool {
+	return s.rows[partition] >= max(skewRows, skewFactor*s.total/int64(len(s.rows)))
+}
+
+// deal gives out the partitions that stage reads, largest first, each to the peer
+// with the fewest rows so far. So that a hot key does not pile up on one peer, a
+// skewed side of a join stays with its holders, and each fetches all of the other.
+// The probe side may be cut unless the join preserves the build side.
+func deal(holdings worker.Holdings, builds []worker.BuildSource, stage *plan.Stage, peers []string) map[string][]worker.Partition {
+	var built worker.Holdings
+	var preserves, cutsProbe, cutsBuild bool
+	if len(builds) > 0 && builds[0].Broadcast == nil {
+		built, preserves, cutsBuild = builds[0].Holdings, stage.Builds[0].Probe.Track, stage.Builds[0].Divisible()
+		cutsProbe = !preserves
+	}
+	count := stage.Exchange.Partitions
+	probe, build, order := sizesOf(holdings, count), sizesOf(built, count), make([]int, count)
+	for i := range order {
+		order[i] = i
+	}
+	size := func(i int) int64 { return probe.rows[i] + build.rows[i] }
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(size(b), size(a)) })
 	tasks, load := map[string][]worker.Partition{}, map[string]int64{}
+	give := func(peer string, task worker.Partition, rows int64) {
+		tasks[peer], load[peer] = append(tasks[peer], task), load[peer]+rows+1
+	}
 	for _, i := range order {
 		whole := holdings.Partition(i)
 		switch {
-		case sizes[i] == 0 && !preserves:
-		case joins && !preserves && sizes[i] >= max(skewRows, skewFactor*total/int64(count)):
+		case probe.rows[i] == 0 && !preserves:
+		case cutsBuild && build.skewed(i) && build.rows[i] > probe.rows[i]:
+			for peer, rows := range built.Partition(i).Rows {
+				give(peer, worker.Partition{Number: i, Rows: whole.Rows, Build: map[string]int64{peer: rows}}, rows+probe.rows[i])
+			}
+		case cutsProbe && probe.skewed(i):
 			for peer, rows := range whole.Rows {
-				tasks[peer], load[peer] = append(tasks[peer], worker.Partition{Number: i, Rows: map[string]int64{peer: rows}}), load[peer]+rows
+				give(peer, worker.Partition{Number: i, Rows: map[string]int64{peer: rows}}, rows+build.rows[i])
 			}
 		default:
-			peer := slices.MinFunc(peers, func(a, b string) int { return cmp.Compare(load[a], load[b]) })
-			tasks[peer], load[peer] = append(tasks[peer], whole), load[peer]+sizes[i]+1
+			give(slices.MinFunc(peers, func(a, b string) int { return cmp.Compare(load[a], load[b]) }), whole, size(i))
 		}
 	}
 	return tasks

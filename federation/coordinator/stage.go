@@ -203,7 +203,7 @@ func (x *execution) assign(ctx context.Context, stage *plan.Stage, common worker
 		if err != nil {
 			return nil, err
 		}
-		for peer, partitions := range deal(holdings, stage, x.peers()) {
+		for peer, partitions := range deal(holdings, common.Builds, stage, x.peers()) {
 			common.Source, common.Partitions = stage.Exchange.ID, partitions
 			jobs = append(jobs, job{peer, common})
 		}

@@ -119,6 +119,12 @@ type Build struct {
 	Reason string  `json:"-"`
 }
 
+// Divisible reports whether the join may take the build rows of one key a part at
+// a time: what becomes of a probing row does not depend on its other matches.
+func (b *Build) Divisible() bool {
+	return b.Probe.Kind == joinexec.Inner || b.Probe.Kind == joinexec.Drain
+}
+
 // Remainder says which build rows join the next pipeline's input, with NULLs for
 // the probe side, once every task has probed.
 type Remainder uint8

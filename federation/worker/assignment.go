@@ -67,6 +67,8 @@ func (h Holdings) Partition(number int) Partition {
 type Partition struct {
 	Number int
 	Rows   map[string]int64 // by peer
+	// Build, if set, is what to read of a join's build side, in place of all of it.
+	Build map[string]int64 `json:",omitempty"`
 }
 
 // Emit takes a batch on loan.

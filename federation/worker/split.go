@@ -34,16 +34,21 @@ func (r *run) runPartition(ctx context.Context, partition Partition, shared buil
 		return r.chain(ctx, r.Fragment.Pipelines, 0, shared, Merge(probe), emit)
 	}
 	source := r.Builds[0]
-	build := func(ctx context.Context, emit Emit) error {
-		return r.fetch(ctx, source.Exchange, source.Holdings.Partition(partition.Number), emit)
+	share := source.Holdings.Partition(partition.Number)
+	if partition.Build != nil {
+		share.Rows = partition.Build
 	}
+	build := func(ctx context.Context, emit Emit) error { return r.fetch(ctx, source.Exchange, share, emit) }
 	return r.joinSides(ctx, build, probe, 1, shared, emit)
 }
 
 // joinSides joins in memory if the build side fits, and otherwise splits both
 // sides at the given level and joins the pieces.
 func (r *run) joinSides(ctx context.Context, build, probe side, level int, shared builds, emit Emit) error {
-	spec := r.Fragment.Builds[0].Probe
+	spec, sliced := r.Fragment.Builds[0].Probe, r.Fragment.Builds[0].Divisible()
+	if level > maxSplits && sliced {
+		return r.joinSlices(ctx, build, probe, shared, emit)
+	}
 	held := &heldSide{
 		pieces: r.newPieces(spec.Columns, spec.Keys, func(k joinexec.Key) *expr.Expr { return k.Build }, level),
 		room:   r.Budget.Limit() / partitionShare, divisible: level <= maxSplits, account: r.Budget.Open(),
@@ -56,10 +61,7 @@ func (r *run) joinSides(ctx context.Context, build, probe side, level int, share
 	if !held.divided {
 		table, err := joinexec.Build(ctx, r.statement.env, spec, held.rows)
 		if err == nil {
-			defer table.Close()
-			b := builds{tables: slices.Clone(shared.tables), rows: slices.Clone(shared.rows)}
-			b.tables[0], b.rows[0] = table, held.rows
-			return r.chain(ctx, r.Fragment.Pipelines, 0, b, Merge(probe), emit)
+			return r.probeOnce(ctx, table, held.rows, probe, shared, emit)
 		}
 		if err := held.divide(err); err != nil {
 			return err
@@ -70,12 +72,55 @@ func (r *run) joinSides(ctx context.Context, build, probe side, level int, share
 	if err := probe(ctx, InTurn(probing.add)); err != nil {
 		return err
 	}
+	readProbe := probing.Drain
+	if level == maxSplits && sliced {
+		readProbe = probing.Read
+	}
 	for i := range spill.Fanout {
-		if err := r.joinSides(ctx, held.pieces.piece(i), probing.piece(i), level+1, shared, emit); err != nil {
+		if err := r.joinSides(ctx, held.pieces.piece(i, held.pieces.Drain), probing.piece(i, readProbe), level+1, shared, emit); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// probeOnce runs the pipelines with the table that was built from rows, and closes it.
+func (r *run) probeOnce(ctx context.Context, table *joinexec.Table, rows []*vector.Batch, probe side, shared builds, emit Emit) error {
+	defer table.Close()
+	b := builds{tables: slices.Clone(shared.tables), rows: slices.Clone(shared.rows)}
+	b.tables[0], b.rows[0] = table, rows
+	return r.chain(ctx, r.Fragment.Pipelines, 0, b, Merge(probe), emit)
+}
+
+// joinSlices joins as much of the build side as fits at a time, and reads the probe
+// side again for each slice. It is for a key that has too many rows for memory.
+func (r *run) joinSlices(ctx context.Context, build, probe side, shared builds, emit Emit) error {
+	account := r.Budget.Open()
+	defer account.Close()
+	var rows []*vector.Batch
+	join := func() error {
+		defer account.Close()
+		slice := rows
+		if rows = nil; slice == nil {
+			return nil
+		}
+		table, err := joinexec.Build(ctx, r.statement.env, r.Fragment.Builds[0].Probe, slice)
+		if err != nil {
+			return err
+		}
+		return r.probeOnce(ctx, table, slice, probe, shared, emit)
+	}
+	err := build(ctx, InTurn(func(batch *vector.Batch) error {
+		rows = append(rows, batch)
+		if err := account.Grow(batch.Size()); err != nil || account.Used() < r.Budget.Limit()/partitionShare {
+			return err
+		}
+		return join()
+	}))
+	if err != nil {
+		return err
+	}
+	return join()
 }
 
 // heldSide keeps a build side whole for as long as it fits.
@@ -153,9 +198,10 @@ func (p *pieces) add(batch *vector.Batch) error {
 	return p.Add(0, stored)
 }
 
-func (p *pieces) piece(number int) side {
+// piece returns one piece as read, which is Drain or Read, gives it.
+func (p *pieces) piece(number int, read func(int, Emit) error) side {
 	return func(_ context.Context, emit Emit) error {
-		return p.Drain(number, func(stored *vector.Batch) error {
+		return read(number, func(stored *vector.Batch) error {
 			batch := &vector.Batch{Rows: stored.Rows, Columns: make([]*vector.Vector, p.width)}
 			for position, i := range p.order {
 				batch.Columns[i] = stored.Columns[position]

@@ -13,3 +13,6 @@ SELECT id, note FROM f_event ORDER BY other, id OFFSET 299990;
 
 -- name: broadcast-that-does-not-fit
 SELECT /*+ BROADCAST(d_wide) */ count(*), max(d_wide.note) FROM f_event JOIN d_wide ON d_wide.id = other;
+
+-- name: one-key-that-does-not-fit
+SELECT /*+ SHUFFLE_HASH(a) */ count(*), max(a.note), max(b.note), sum(b.other + b.hot) FROM f_event a JOIN f_event b ON b.id = a.hot;

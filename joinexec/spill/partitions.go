@@ -97,12 +97,17 @@ func (w *writer) append(part *part, types []sqltype.Type, rows []uint32) {
 	}
 }
 
+// inMemory returns the batches that are not on disk.
+func (p *part) inMemory() []*vector.Batch {
+	if p.open != nil && p.open.Rows > 0 {
+		return append(p.sealed, p.open)
+	}
+	return p.sealed
+}
+
 // take returns the batches that part has in memory, and forgets them.
 func (p *Partitions) take(part *part) []*vector.Batch {
-	batches := part.sealed
-	if part.open != nil && part.open.Rows > 0 {
-		batches = append(batches, part.open)
-	}
+	batches := part.inMemory()
 	p.held.Add(-part.charged)
 	p.env.Memory.Shrink(part.charged)
 	part.open, part.sealed, part.charged = nil, nil, 0
@@ -140,6 +145,15 @@ func (p *Partitions) Spilled() bool {
 // Drain hands over the rows of one partition, once, as flat batches that emit
 // may keep. Different partitions may be drained at the same time.
 func (p *Partitions) Drain(partition int, emit func(*vector.Batch) error) error {
+	return p.read(partition, p.take, emit)
+}
+
+// Read is Drain for rows that will be wanted again, and so must not be changed.
+func (p *Partitions) Read(partition int, emit func(*vector.Batch) error) error {
+	return p.read(partition, (*part).inMemory, emit)
+}
+
+func (p *Partitions) read(partition int, inMemory func(*part) []*vector.Batch, emit func(*vector.Batch) error) error {
 	each := func(batches []*vector.Batch) error {
 		for _, b := range batches {
 			if err := emit(b); err != nil {
@@ -153,7 +167,7 @@ func (p *Partitions) Drain(partition int, emit func(*vector.Batch) error) error 
 			continue
 		}
 		part := &w.parts[partition]
-		if err := each(p.take(part)); err != nil {
+		if err := each(inMemory(part)); err != nil {
 			return err
 		}
 		for _, segment := range part.segments {
@@ -165,7 +179,6 @@ func (p *Partitions) Drain(partition int, emit func(*vector.Batch) error) error 
 				return err
 			}
 		}
-		part.segments = nil
 	}
 	return nil
 }
