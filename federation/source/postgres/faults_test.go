@@ -1,6 +1,8 @@
 package postgres
 
 import (
+	"bytes"
+	"encoding/hex"
 	"io"
 	"net"
 	"net/url"
@@ -42,6 +44,15 @@ func TestDeadConnections(t *testing.T) {
 	kill()
 	_, _, err := firstInts(t.Context(), snap, columns(table, 0), 1)
 	expectError(t, err, sqlerr.ConnectionFailure, `"sales/1"`)
+}
+
+func TestRowsThatMakeNoSenseNameTheShard(t *testing.T) {
+	db := pgtest.NewDatabase(t)
+	db.Exec(t, "CREATE TABLE one AS SELECT x'"+hex.EncodeToString([]byte(unlucky))+"'::bigint AS n")
+	u := reach(t, db, startRelay(t, db).url, Options{})
+	table := u.table("one")
+	_, _, err := firstInts(t.Context(), u.open(table), columns(table, 0), 1)
+	expectError(t, err, sqlerr.ConnectionFailure, `"sales/1"`, "incorrect binary data format")
 }
 
 func TestStallsAreToldFromSlowScans(t *testing.T) {
@@ -173,6 +184,9 @@ func startRelay(t *testing.T, db *pgtest.Database) *relay {
 	return r
 }
 
+// unlucky is a bigint whose length a relay garbles.
+const unlucky = "unlucky!"
+
 type muted struct {
 	to io.Writer
 	is func() bool
@@ -182,5 +196,5 @@ func (m muted) Write(p []byte) (int, error) {
 	if m.is() {
 		return len(p), nil
 	}
-	return m.to.Write(p)
+	return m.to.Write(bytes.ReplaceAll(p, []byte("\x08"+unlucky), []byte("\x07"+unlucky)))
 }

@@ -14,6 +14,7 @@ import (
 	"starcast/federation/source"
 	"starcast/federation/source/remote"
 	"starcast/internal/codec"
+	"starcast/internal/sqlerr"
 	"starcast/internal/sqltype"
 	"starcast/internal/vector"
 )
@@ -241,6 +242,10 @@ func (r *scanRun) copyPart(part int, run func(context.Context, *script) error) (
 	s.copyTo = sink
 	if err = run(r.ctx, s); err == nil {
 		err = sink.Close()
+	}
+	if own, ok := errors.AsType[*sqlerr.Error](err); ok && own.Code == sqlerr.InvalidBinaryRepresentation && r.ctx.Err() == nil {
+		// The types were checked, so the bytes were garbled on their way.
+		err = &linkError{config: r.pool.config, cause: own}
 	}
 	r.rows.Add(sink.Rows())
 	r.bytes.Add(sink.bytes)
