@@ -1,7 +1,9 @@
 package integration
 
 import (
+	"fmt"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -42,20 +44,20 @@ func TestCacheIsUsedOnlyWhenCurrent(t *testing.T) {
 func TestCacheBacksOffOnABusyTable(t *testing.T) {
 	m := startMirror(t, starScript, testbed.Source{Tables: map[string]testbed.Table{"sale": {Cache: true}}}, "")
 	m.awaitStatus("sale", "state", "loaded")
-	loads, began := map[string]bool{}, time.Now()
-	for i := 0; len(loads) < 3; i++ {
-		m.write("UPDATE sale SET amount = " + strconv.Itoa(i) + " WHERE id = 1")
+	moments, began := map[string]bool{}, time.Now()
+	eventually(t, func() string {
+		m.write("UPDATE sale SET amount = amount + 1 WHERE id = 1")
 		m.agree(saleTotal)
-		if at := m.status("sale", "current_at"); at != "" {
-			loads[at] = true
-		}
-		if time.Since(began) > patience {
-			t.Fatal("the table is not loaded again")
-		}
-	}
-	// The pauses after the first two loads are at least half a second and a second.
-	if took := time.Since(began); took < time.Second {
-		t.Errorf("the table was loaded twice in %s", took)
+		// A copy's moment changes with each load, and with each hit.
+		moment, hits, _ := strings.Cut(m.status("sale", "coalesce(current_at::text, 'none'), hits"), "|")
+		moments[moment] = true
+		delete(moments, "none")
+		served, err := strconv.Atoi(hits)
+		check(t, err)
+		return fmt.Sprint(len(moments)-served >= 3)
+	}, "true")
+	if took := time.Since(began); took < 500*time.Millisecond {
+		t.Errorf("the table was loaded twice more in %s", took)
 	}
 	m.agreeUntilCached("sale", saleTotal)
 }

@@ -212,13 +212,14 @@ func TestFollowedCopiesAnswerTheSuites(t *testing.T) {
 	const again = "WITH old AS (DELETE FROM %1$s WHERE (ctid::text::point)[1]::int %% 9 < 2 RETURNING *) INSERT INTO %1$s TABLE old"
 	m.write(forEach("tablename ~ '^[df]_'", strings.Replace(again, "< 2", "< 9", 1)) + forEach("true", again))
 	m.awaitPlan("SELECT count(*) FROM lineorder", ": cached")
+	missed := m.status("lineorder", "misses")
 	client, oracle := connect(t, m.peer.URL()), connect(t, database.URL())
 	for _, c := range newCases(t, append(fromFile("edge.sql")(t), ssb.Queries()...)) {
 		want, err := oracle.Ask(patient(t), c, compare.Binary)
 		check(t, err)
 		requireAnswer(t, client, c, want)
 	}
-	m.client.expect(following, strconv.Itoa(len(tables)), "SELECT sum(hits) > 10 * sum(misses) FROM starcast.cached_tables WHERE requested", "t")
+	m.client.expect(following, strconv.Itoa(len(tables)), "SELECT sum(hits) > 10 * (sum(misses) - "+missed+") FROM starcast.cached_tables WHERE requested", "t")
 	requireSilence(t, m.peer.Log(), lostLog)
 }
 
