@@ -1,14 +1,19 @@
 package postgres
 
 import (
+	"context"
+	"errors"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
+	"time"
 
 	"starcast/federation/source"
 	"starcast/internal/pgtest"
 	"starcast/internal/sqlerr"
 	"starcast/internal/sqltype"
+	"starcast/internal/testbed"
 )
 
 func TestOpenNoticesChangedTables(t *testing.T) {
@@ -75,6 +80,22 @@ func TestVersionProvesOnlyWhatItCan(t *testing.T) {
 	before = u.version(table)
 	must(t, db.Server.Restart(t.Context()))
 	expect(t, "version changed by a restart", u.version(table) != before, true)
+
+	before, writer = u.version(table), db.Connect(t)
+	must(t, syscall.Kill(int(writer.PgConn().PID()), syscall.SIGKILL))
+	recovering, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	must(t, testbed.Await(recovering, func() error {
+		snap, err := u.shard.Open(recovering, []*source.Table{table}, source.Session{})
+		if err != nil {
+			return err
+		}
+		if snap.Version(table) == before {
+			err = errors.New("a crash of one process has not changed the version")
+		}
+		snap.Close()
+		return err
+	}))
 }
 
 func TestReloadIsNeverReadAsEmpty(t *testing.T) {

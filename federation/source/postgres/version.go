@@ -6,6 +6,14 @@ import (
 	"starcast/federation/source"
 )
 
+// recoverySQL changes when the server recovers from the crash of one process. That
+// keeps its start time, but can undo an asynchronous commit and use its transaction's
+// number again. Before sharedStatisticsVersion, asking is too slow.
+const (
+	recoverySQL             = "extract(epoch FROM pg_stat_get_bgwriter_stat_reset_time())"
+	sharedStatisticsVersion = 150000
+)
+
 // version proves that a server's contents have not changed. On a primary, every
 // commit changes the snapshot. A standby's snapshot hides its running
 // transactions, so there the proof is a replay position that stood still while
@@ -29,13 +37,17 @@ func (s *script) beforeVersion(c *conn) *version {
 
 // read adds the statement that takes the transaction's snapshot.
 func (v *version) read(s *script, c *conn) {
+	recovery := "NULL"
+	if c.version >= sharedStatisticsVersion {
+		recovery = recoverySQL
+	}
 	s.query("SELECT pg_backend_pid(), "+startTimeSQL+", pg_current_snapshot(), CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() END,"+
-		" CASE WHEN NOT pg_is_in_recovery() THEN pg_current_wal_insert_lsn() - '0/0' END",
-		5, func(row []string) {
+		" CASE WHEN NOT pg_is_in_recovery() THEN pg_current_wal_insert_lsn() - '0/0' END, "+recovery,
+		6, func(row []string) {
 			replayed := row[3]
 			c.backend, c.started, c.standby = row[0], row[1], replayed != ""
 			if !c.standby || replayed == v.replayedBefore {
-				v.proof = c.started + " " + row[2] + " " + replayed
+				v.proof = c.started + " " + row[2] + " " + replayed + " " + row[5]
 			}
 			if inserted, err := strconv.ParseUint(row[4], 10, 64); err == nil {
 				v.position = parsePosition(c.started, row[2], inserted)
