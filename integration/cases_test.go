@@ -27,6 +27,7 @@ var suites = []suite{
 	{"ssb", ssbFixture, builtIn(ssb.Queries)},
 	{"tpch", tpchFixture, builtIn(tpch.Queries)},
 	{"bi", tpchFixture, fromFile("bi.sql")},
+	{"shortcuts", tpchFixture, fromFile("shortcuts.sql")},
 	{"colocated-tpch", colocatedFixture, builtIn(tpch.Queries)},
 	{"colocated-bi", colocatedFixture, fromFile("bi.sql")},
 }

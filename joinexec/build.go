@@ -37,6 +37,9 @@ type Table struct {
 	// nullKey says that some row is left out because a key of it is NULL.
 	nullKey bool
 
+	// lone, unless -1, is one of several keys that is unique by itself. Only it has ids.
+	lone int
+
 	dense  *kernel.Set
 	hashed *hashkey.Table
 	// screen, for one scattered integer key, spares most misses the hash table.
@@ -69,7 +72,9 @@ func Build(ctx context.Context, env *eval.Env, probe *Probe, batches []*vector.B
 	}
 	t.arrange(probe)
 	for _, column := range t.columns {
-		column.seal(probe.Kind == Left || probe.Kind == Single)
+		if probe.Kind == Left || probe.Kind == Single {
+			column.appendNull()
+		}
 	}
 	return t, nil
 }
@@ -169,6 +174,9 @@ func (t *Table) index(probe *Probe) error {
 		return err
 	}
 	rows, keys := t.matchable(probe)
+	if t.lone = loneKey(probe, keys); t.lone >= 0 {
+		keys = keys[t.lone : t.lone+1]
+	}
 	ids := make([]uint32, len(rows))
 	distinct := min(len(rows), 1)
 	var err error
@@ -272,6 +280,34 @@ func isDense(keys []*vector.Vector) bool {
 	}
 	span := uint64(slices.Max(keys[0].Ints) - slices.Min(keys[0].Ints))
 	return span <= min(max(denseSpan, denseFactor*uint64(keys[0].Len())), kernel.MaxSetSpan)
+}
+
+// loneKey returns which of several keys is dense and unique, or -1. To look that up
+// and compare the others costs less than to hash them all.
+func loneKey(probe *Probe, keys []*vector.Vector) int {
+	if probe.Kind != Inner || probe.Track || len(keys) < 2 || keys[0].Len() == 0 ||
+		slices.ContainsFunc(probe.Keys, func(k Key) bool { return k.NullSafe || k.Build.Op != expr.OpColumn }) {
+		return -1
+	}
+	return slices.IndexFunc(keys, func(key *vector.Vector) bool {
+		return isDense([]*vector.Vector{key}) && kernel.NewSet(key.Ints).Len() == key.Len()
+	})
+}
+
+// narrowed returns the probe as the table serves it.
+func (t *Table) narrowed(probe *Probe) *Probe {
+	if t.lone < 0 {
+		return probe
+	}
+	narrow := *probe
+	var others []*expr.Expr
+	for i, key := range probe.Keys {
+		if i != t.lone {
+			others = append(others, expr.Operator("=", sqltype.Bool, key.Probe, key.Build))
+		}
+	}
+	narrow.Keys, narrow.Residual = probe.Keys[t.lone:t.lone+1], expr.And(append(others, probe.Residual.Conjuncts()...)...)
+	return &narrow
 }
 
 func (t *Table) hash(probe *Probe, keys []*vector.Vector, ids []uint32) (distinct int, err error) {

@@ -28,6 +28,8 @@ type program struct {
 	deferred []*join
 	// floor is the first stage that a test may be moved up to.
 	floor int
+	// delicate says that some stage so far must not see rows that a test would drop.
+	delicate bool
 }
 
 // stage is a group of tests, or else one operator.
@@ -51,12 +53,16 @@ func compile(p *Pipeline, tables []*Table) *program {
 		case step.Filter != nil:
 			c.filter(i, step.Filter)
 		case step.Probe != nil:
-			c.probe(i, step.Probe, tables[step.Probe.Table])
+			table := tables[step.Probe.Table]
+			c.probe(i, table.narrowed(step.Probe), table)
+		case step.Leaders != nil:
+			c.leaders(i, step.Leaders)
 		case step.Expand != nil:
 			c.expand(i, step.Expand)
 		default:
 			c.project(i, step.Project)
 		}
+		c.delicate = c.delicate || step.Filter == nil && step.Probe == nil
 	}
 	return c
 }
@@ -86,17 +92,23 @@ func (c *program) need(columns []expr.Column) []int {
 		if at := slices.IndexFunc(c.deferred, func(j *join) bool { return j.layer == c.slots[number].layer }); at >= 0 {
 			j := c.deferred[at]
 			c.deferred = slices.Delete(c.deferred, at, at+1)
-			c.stages = append(c.stages, stage{step: j.step, make: j.operator})
+			c.lookUp(j)
 		}
 	}
 	return slots
+}
+
+// lookUp adds a deferred look-up.
+func (c *program) lookUp(j *join) {
+	c.stages = append(c.stages, stage{step: j.step, make: j.operator})
+	j.retests = j.Kind == Inner && j.table.hashed != nil && !c.delicate
 }
 
 // flush adds the look-ups that can change the number of rows.
 func (c *program) flush() {
 	c.deferred = slices.DeleteFunc(c.deferred, func(j *join) bool {
 		if j.table.starts != nil {
-			c.stages = append(c.stages, stage{step: j.step, make: j.operator})
+			c.lookUp(j)
 		}
 		return j.table.starts != nil
 	})
@@ -130,6 +142,7 @@ func (f formula) evaluator(w *worker) (func(*frame) (*vector.Vector, error), err
 // addTest puts a test in the last group. One that cannot fail and reads only the
 // input goes up to the first group that it may join.
 func (c *program) addTest(t *test) {
+	c.delicate = c.delicate || t.canFail
 	onInput := !slices.ContainsFunc(t.slots, func(number int) bool { return c.slots[number].layer != 0 })
 	if !t.canFail && onInput {
 		for i := c.floor; i < len(c.stages); i++ {
@@ -192,49 +205,6 @@ func (c *program) project(step int, assigns []expr.Assignment) {
 	}
 }
 
-func (c *program) expand(step int, copies [][]expr.Assignment) {
-	formulas := make([][]formula, len(copies))
-	for i, assigns := range copies {
-		for _, a := range assigns {
-			formulas[i] = append(formulas[i], c.formula(a.Expr))
-		}
-	}
-	layer := c.newLayer()
-	var targets []int
-	for _, a := range copies[0] {
-		targets = append(targets, c.addSlot(a.ID, layer, nil))
-	}
-	c.stages = append(c.stages, stage{step: step, make: func(w *worker, next operator) (operator, error) {
-		var evaluators []func(*frame) (*vector.Vector, error)
-		for _, f := range slices.Concat(formulas...) {
-			evaluate, err := f.evaluator(w)
-			if err != nil {
-				return nil, err
-			}
-			evaluators = append(evaluators, evaluate)
-		}
-		repeated := w.newFrame()
-		return func(rows *frame) error {
-			rows.settle()
-			all := rows.pending().Positions(nil, 0)
-			for copyOf := range slices.Chunk(evaluators, len(targets)) {
-				repeated.pick(rows, all)
-				for i, evaluate := range copyOf {
-					v, err := evaluate(rows)
-					if err != nil {
-						return err
-					}
-					repeated.define(targets[i], v)
-				}
-				if err := next(repeated); err != nil {
-					return err
-				}
-			}
-			return nil
-		}, nil
-	}})
-}
-
 // probe splits a join, where it can, into a test and a deferred look-up.
 func (c *program) probe(step int, probe *Probe, table *Table) {
 	if probe.Track || probe.Kind == Single {
@@ -271,7 +241,7 @@ func (c *program) probe(step int, probe *Probe, table *Table) {
 	case probe.Kind == Left && !probe.Track && probe.Residual == nil && !member.canFail:
 		c.deferred = append(c.deferred, j)
 	default:
-		if probe.Residual != nil {
+		if c.delicate = true; probe.Residual != nil {
 			j.residual = c.formula(probe.Residual)
 		}
 		c.stages = append(c.stages, stage{step: step, make: j.operator})

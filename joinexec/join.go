@@ -1,6 +1,8 @@
 package joinexec
 
 import (
+	"slices"
+
 	"starcast/internal/sqlerr"
 	"starcast/internal/vector"
 	"starcast/joinexec/eval"
@@ -18,6 +20,9 @@ type join struct {
 	// layer leads to the build rows, and origin from pairs to their probe rows.
 	layer, origin int
 	mark          int
+	// retests says that the look-up drops rows with no partner itself, so a test that
+	// seldom drops any need not hash their keys as well.
+	retests bool
 }
 
 // prober is one worker's use of a join.
@@ -96,7 +101,16 @@ func (p *prober) note(f *frame, ids []uint32) error {
 	} else {
 		kernel.Lookup(rows, p.table.members, ids)
 	}
-	// An inner join's test has left only rows that have a partner.
+	// Otherwise an inner join's test has left only rows that have a partner.
+	if p.retests && slices.Contains(ids, p.table.absent) {
+		mask := f.pending()
+		for i, id := range ids {
+			mask.ClearIf(uint32(i), id == p.table.absent)
+		}
+		if f.settle(); f.n == 0 {
+			return nil
+		}
+	}
 	return p.next(f)
 }
 

@@ -31,7 +31,17 @@ type Step struct {
 	Project []expr.Assignment `json:",omitempty"`
 	Probe   *Probe            `json:",omitempty"`
 	// Expand repeats each row once for each list. All lists add the same columns.
-	Expand [][]expr.Assignment `json:",omitempty"`
+	Expand  [][]expr.Assignment `json:",omitempty"`
+	Leaders *Leaders            `json:",omitempty"`
+}
+
+// Leaders drops rows that have Count others of their group strictly before them.
+// It need not drop them all.
+type Leaders struct {
+	// Group has types for which eval.Hashable holds, and Order one for which CanLead does.
+	Group []*expr.Expr `json:",omitempty"`
+	Order expr.SortKey
+	Count int
 }
 
 // JoinKind says what becomes of a probing row.

@@ -100,6 +100,9 @@ func (w *worker) testers(tests []*test, next operator) (operator, error) {
 			if left == 0 {
 				return nil
 			}
+			if t.join != nil && t.join.retests && t.cost == hashCost && t.out > 0.8*t.in && units%32 != 0 {
+				continue
+			}
 			if err := t.apply(f, left); err != nil {
 				return err
 			}

@@ -11,13 +11,13 @@ import (
 	"starcast/federation/worker"
 )
 
-// shareable reports whether a broadcast is a function of one table's contents in
-// the statement's own snapshot.
+// shareable reports whether a broadcast is some rows of one table in the statement's
+// own snapshot.
 func (x *execution) shareable(b *plan.Broadcast) bool {
 	stage := b.Stages[0]
 	scan := stage.Scan
 	// Only a plain read of a table has Direct: no sample, and no join upstream.
-	return len(b.Stages) == 1 && scan != nil && scan.Direct != nil && len(stage.Builds) == 0 && !scan.Table.Source.Local &&
+	return len(b.Stages) == 1 && scan != nil && scan.Direct != nil && len(stage.Builds) == 0 && !holdsBack(stage) && !scan.Table.Source.Local &&
 		max(x.request.Tuning.MaxStaleness, scan.Table.MaxStaleness) == 0 && !x.explaining
 }
 

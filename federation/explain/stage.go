@@ -77,6 +77,8 @@ func (s *stageDescriber) step(step joinexec.Step) bool {
 		s.foreign(s.top, step.Filter)
 	case step.Probe != nil:
 		s.join(step.Probe)
+	case step.Leaders != nil:
+		s.push("Group Leaders").add("Rows Per Group", "%d", step.Leaders.Count)
 	case step.Expand != nil:
 		s.push("Expand").add("Copies", "%d", len(step.Expand))
 		s.top.Rows *= float64(len(step.Expand))

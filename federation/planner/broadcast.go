@@ -12,7 +12,7 @@ import (
 
 // selective is the share of rows that a reducer must be expected to keep, at
 // most, to earn a probe of its own.
-const selective = 0.3
+const selective = 0.5
 
 // broadcast is a plan.Broadcast whose columns are not settled yet.
 type broadcast struct {

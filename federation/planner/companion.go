@@ -6,6 +6,7 @@ import (
 
 	"starcast/federation/logical"
 	"starcast/federation/plan"
+	"starcast/joinexec"
 	"starcast/joinexec/expr"
 )
 
@@ -124,6 +125,7 @@ func (p *planner) carve(c *plan.Companion, n logical.Node, stay bool) logical.No
 	if !stay && (p.q.Federated(n) || !hasSQL(n)) && p.q.Independent(n) && p.reasonFor(n) == "" {
 		return p.handOver(c, n)
 	}
+	p.noteLeaders(n)
 	// These pick rows by an order that must be in their own SELECT.
 	limit, _ := n.(*logical.Limit)
 	_, distinct := n.(*logical.DistinctOn)
@@ -147,6 +149,9 @@ func (p *planner) handOver(c *plan.Companion, n logical.Node) logical.Node {
 	f := p.lower(n)
 	if f.hint != nil {
 		p.rejectHint(f.hint, "it is not a side of a join that the peers run")
+	}
+	if leaders := p.leaders[n]; leaders != nil {
+		f.add(joinexec.Step{Leaders: leaders})
 	}
 	local.Alias = f.name
 	c.Inputs = append(c.Inputs, &plan.HandOver{Stages: f.close()})

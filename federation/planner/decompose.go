@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"starcast/federation/logical"
+	"starcast/internal/numeric"
 	"starcast/internal/sqltype"
 	"starcast/joinexec/eval"
 	"starcast/joinexec/expr"
@@ -99,6 +100,15 @@ type formula func(value func(position int) *expr.Expr) *expr.Expr
 
 // decompose adds to g what a call of name on arg needs. Arg is nil for count(*).
 func (p *planner) decompose(g *grouping, name string, t sqltype.Type, arg, filter *expr.Expr) formula {
+	if filter == nil && arg != nil && arg.Op == expr.OpCase && len(arg.Args) == 3 && arg.Args[1].Type.OID == arg.Type.OID {
+		// A CASE of one branch is a FILTER, which computes nothing for the other rows.
+		switch condition, value, otherwise := arg.Args[0], arg.Args[1], arg.Args[2]; {
+		case otherwise.Null && !arg.Type.IsText():
+			filter, arg = condition, value
+		case name == "sum" && isZero(otherwise):
+			return p.sumOrZero(g, t, condition, value, expr.Cast(otherwise, t))
+		}
+	}
 	single := func(fn expr.AggregateFunc, filter *expr.Expr) formula {
 		i := p.add(g, fn, t, filter, arg)
 		return func(value func(int) *expr.Expr) *expr.Expr { return value(i) }
@@ -142,6 +152,26 @@ func (p *planner) decompose(g *grouping, name string, t sqltype.Type, arg, filte
 		args := []*expr.Expr{expr.Coalesce(value(n), expr.Int8(0)), expr.Cast(value(sum), sqltype.Numeric), value(squares)}
 		return &expr.Expr{Op: expr.OpIntrinsic, Type: t, Name: variances[name], Args: args}
 	}
+}
+
+// sumOrZero adds up value where a condition holds, and zero elsewhere. One zero
+// does for all: it keeps the sum from being NULL, and may lengthen its scale.
+func (p *planner) sumOrZero(g *grouping, t sqltype.Type, condition, value, zero *expr.Expr) formula {
+	sum, all, hits := p.add(g, expr.Sum, t, condition, value), p.add(g, expr.Count, sqltype.Int8, nil), p.add(g, expr.Count, sqltype.Int8, condition)
+	return func(value func(int) *expr.Expr) *expr.Expr {
+		missed := expr.Operator(">", sqltype.Bool, value(all), value(hits))
+		return expr.Case(missed, expr.Coalesce(expr.Operator("+", t, value(sum), zero), zero), value(sum))
+	}
+}
+
+// isZero reports whether e is an integer or numeric constant 0.
+func isZero(e *expr.Expr) bool {
+	if e.Op == expr.OpConst && !e.Null && e.Type.OID == sqltype.NumericOID {
+		value, _, ok := numeric.DecodeScaled(e.Value)
+		return ok && value == 0
+	}
+	n, ok := e.Integer()
+	return ok && n == 0
 }
 
 // sumType returns the type of PostgreSQL's sum of values of type t.
@@ -188,7 +218,10 @@ func (p *planner) merge(g grouping, keys []expr.Assignment) grouping {
 		case expr.Count:
 			next.Func = expr.Sum
 		case expr.AnyValue:
-			next.Filter = expr.Not(expr.IsNull(part))
+			// A part may be NULL only because none of its rows counted.
+			if a.Filter != nil {
+				next.Filter = expr.Not(expr.IsNull(part))
+			}
 		case expr.Deviation, expr.MergeDeviation:
 			moments := g.moments[a.Output.ID]
 			next.Func = expr.MergeDeviation

@@ -114,6 +114,9 @@ func trim(pipeline *joinexec.Pipeline) expr.ColumnSet {
 			for _, key := range step.Probe.Keys {
 				read(key.Probe)
 			}
+		case step.Leaders != nil:
+			read(step.Leaders.Group...)
+			read(step.Leaders.Order.Expr)
 		case step.Expand != nil:
 			for _, assigns := range step.Expand {
 				for _, a := range assigns {

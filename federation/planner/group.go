@@ -23,7 +23,7 @@ const (
 // group replaces the rows of f by the groups of g.
 func (p *planner) group(f *flow, g grouping) {
 	groups := p.stats.Groups(g.keys, f.rows)
-	g = p.groupRemotely(f, g)
+	g = p.withoutDependents(f, p.groupRemotely(f, g))
 	if !f.whole && f.partitionAmong(g.keys) == nil {
 		partial := p.splitPhases(&g)
 		p.groupHere(f, partial, groups, true)

@@ -44,6 +44,9 @@ func (p *planner) lower(n logical.Node) *flow {
 		}
 		return p.join(n, p.lower(n.Left), p.lower(n.Right))
 	case *logical.Aggregate:
+		if apart := p.apart(n); apart != nil {
+			return p.lower(apart)
+		}
 		return p.aggregate(n, p.lower(n.Input))
 	case *logical.SetOp:
 		return p.union(n)

@@ -15,6 +15,7 @@ import (
 	"starcast/federation/plan"
 	"starcast/federation/planner/estimate"
 	"starcast/federation/planner/rewrite"
+	"starcast/joinexec"
 	"starcast/joinexec/expr"
 )
 
@@ -50,6 +51,10 @@ type planner struct {
 	shared map[*logical.CommonTable]*plan.Shared
 	// anyCached says that some table of the statement is kept in memory.
 	anyCached bool
+	// scanOf has the scan of each column that a table has been read for.
+	scanOf map[expr.ColumnID]*logical.Scan
+	// leaders has the inputs of the companion of which it wants only some rows.
+	leaders map[logical.Node]*joinexec.Leaders
 	// drafts has what is still to be decided about each stage.
 	drafts map[*plan.Stage]*draft
 	// broadcasts are those not yet finished, each after the ones it reads.
@@ -69,6 +74,7 @@ func Plan(q *logical.Query, options Options) (*plan.Plan, error) {
 		Options: options, q: q, result: &plan.Plan{Query: q, Notices: q.Notices},
 		stats:  estimate.New(q, &logical.Values{}),
 		shared: map[*logical.CommonTable]*plan.Shared{}, drafts: map[*plan.Stage]*draft{}, hints: map[*logical.Hint]string{},
+		scanOf: map[expr.ColumnID]*logical.Scan{}, leaders: map[logical.Node]*joinexec.Leaders{},
 	}
 	for _, table := range q.Tables {
 		if table.Err != nil {

@@ -36,7 +36,7 @@ func (p *planner) scan(n *logical.Scan) *flow {
 	}
 	f.origins = map[expr.ColumnID][]origin{}
 	for _, c := range n.Output {
-		f.origins[c.ID] = []origin{{stage: stage, scan: n, column: c}}
+		f.origins[c.ID], p.scanOf[c.ID] = []origin{{stage: stage, scan: n, column: c}}, n
 	}
 	return f
 }

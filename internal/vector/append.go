@@ -147,6 +147,41 @@ func (v *Vector) Append(src *Vector) {
 	}
 }
 
+// Extend is Append, except that Dicts of the same Values stay one. That spares
+// whoever reads v from hashing or copying the values.
+func (v *Vector) Extend(src *Vector) {
+	switch n := v.Len(); {
+	case n == 0:
+		v.Set(src)
+	case src.Kind == Dict && src.Values == v.Values:
+		v.Nulls = appendSparse(v.Nulls, n, src.Nulls, len(src.Codes), false)
+		v.Codes = append(v.Codes, src.Codes...)
+	default:
+		v.Append(src)
+	}
+}
+
+// ExtendRows is Extend for some rows of src. It may overwrite scratch.
+func (v *Vector) ExtendRows(src *Vector, rows []uint32, scratch *Vector) {
+	plain := v.Len() > 0 && v.Kind == src.Kind && len(v.Nulls)+len(src.Nulls)+len(v.Scales)+len(src.Scales) == 0
+	switch {
+	case plain && v.Kind == Ints && v.Scale == src.Scale:
+		v.Ints = appendRows(v.Ints, src.Ints, rows)
+	case plain && v.Kind == Dict && v.Values == src.Values:
+		v.Codes = appendRows(v.Codes, src.Codes, rows)
+	default:
+		scratch.Gather(src, rows)
+		v.Extend(scratch)
+	}
+}
+
+func appendRows[T any](dst, src []T, rows []uint32) []T {
+	n := len(dst)
+	dst = slices.Grow(dst, len(rows))[:n+len(rows)]
+	gather(dst[n:], src, rows)
+	return dst
+}
+
 // appendSparse joins arrays of n and more rows, each empty if all are usual.
 func appendSparse[T any](dst []T, n int, src []T, more int, usual T) []T {
 	if len(dst) == 0 && len(src) == 0 {

@@ -121,8 +121,20 @@ func (c *rowCount) add(context.Context) error {
 		counts[0] += int64(len(c.arg.ids))
 		return nil
 	}
-	// Four at a time, for the reason that addWrapping gives.
 	ids := c.arg.ids
+	if len(counts) <= fewSums {
+		var copies [fewSums][4]uint32
+		for ; len(ids) >= 4; ids = ids[4:] {
+			copies[ids[0]%fewSums][0]++
+			copies[ids[1]%fewSums][1]++
+			copies[ids[2]%fewSums][2]++
+			copies[ids[3]%fewSums][3]++
+		}
+		for id, c := range copies[:len(counts)] {
+			counts[id] += int64(c[0] + c[1] + c[2] + c[3])
+		}
+	}
+	// Four at a time, for the reason that addWrapping gives.
 	for ; len(ids) >= 4; ids = ids[4:] {
 		p, q, r, s := &counts[ids[0]], &counts[ids[1]], &counts[ids[2]], &counts[ids[3]]
 		*p++

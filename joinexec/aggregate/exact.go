@@ -23,7 +23,7 @@ func (w *wideSums) add(values []int64, ids []uint32) {
 		w.addToOne(values)
 		return
 	}
-	if addWrapping(w.low, values, ids) {
+	if len(w.low) <= fewSums && w.addToFew(values, ids) || addWrapping(w.low, values, ids) {
 		return
 	}
 	// Take the values out again, and this time see where they overflow.
@@ -35,6 +35,39 @@ func (w *wideSums) add(values []int64, ids []uint32) {
 			w.carry(ids[i], value>>63|1)
 		}
 	}
+}
+
+// fewSums are so few that neighbouring rows often share one, and each addition
+// would wait for the last. They are kept in four copies, which rows use in turn.
+const fewSums = 64
+
+// addToFew adds nothing and returns false if a batch's own sums might overflow.
+func (w *wideSums) addToFew(values []int64, ids []uint32) bool {
+	var copies [fewSums][4]int64
+	var reach int64
+	ids = ids[:len(values)]
+	i := 0
+	for ; i+4 <= len(ids); i += 4 {
+		at, v := (*[4]uint32)(ids[i:]), (*[4]int64)(values[i:])
+		copies[at[0]%fewSums][0] += v[0]
+		copies[at[1]%fewSums][1] += v[1]
+		copies[at[2]%fewSums][2] += v[2]
+		copies[at[3]%fewSums][3] += v[3]
+		reach |= (v[0] + 1<<42) | (v[1] + 1<<42) | (v[2] + 1<<42) | (v[3] + 1<<42)
+	}
+	for ; i < len(ids); i++ {
+		copies[ids[i]%fewSums][0] += values[i]
+		reach |= values[i] + 1<<42
+	}
+	if reach>>43 != 0 || len(values) > 1<<20 {
+		return false
+	}
+	for id := range w.low {
+		if c := &copies[id]; addTo(&w.low[id], c[0]+c[1]+c[2]+c[3]) < 0 {
+			w.carry(uint32(id), (c[0]+c[1]+c[2]+c[3])>>63|1)
+		}
+	}
+	return true
 }
 
 // addWrapping adds each value to its group's sum, and reports whether none

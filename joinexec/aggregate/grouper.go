@@ -109,7 +109,7 @@ func (g *Grouper) Add(ctx context.Context, worker int, b *vector.Batch, emit fun
 	}
 	// The only worker of a final grouping has no merge to leave the work to.
 	merged := g.partial || len(g.workers) > 1 || w.overflowed
-	if merged && before < trialGroups && groups.count >= trialGroups && countBelow(groups.ids, before)*rareRepeats < b.Rows {
+	if merged && groups.index != nil && groups.index.cells == nil && before < trialGroups && groups.count >= trialGroups && countBelow(groups.ids, before)*rareRepeats < b.Rows {
 		w.hasty, w.passing = hasteFactor*groups.rows, 4*groups.rows < 5*groups.count
 		return groups.drain(ctx, giveUp)
 	}

@@ -34,6 +34,7 @@ type groups struct {
 	ids      []uint32
 	values   vector.Batch
 	gathered vector.Batch
+	picked   []vector.Vector
 	out      vector.Batch
 }
 
@@ -53,7 +54,7 @@ type state struct {
 }
 
 func newGroups(env *eval.Env, p *plan) (*groups, error) {
-	g := &groups{env: env, plan: p, out: vector.Batch{Columns: make([]*vector.Vector, len(p.types))}}
+	g := &groups{env: env, plan: p, picked: make([]vector.Vector, len(p.keys)), out: vector.Batch{Columns: make([]*vector.Vector, len(p.types))}}
 	for i, key := range p.keys {
 		if err := g.addStored(key, i); err != nil {
 			return nil, err
@@ -77,7 +78,7 @@ func newGroups(env *eval.Env, p *plan) (*groups, error) {
 func (g *groups) addStored(e *expr.Expr, column int) error {
 	f, err := compile(g.env, g.plan, e)
 	g.stored = append(g.stored, storedColumn{f, column})
-	g.values.Columns, g.gathered.Columns = append(g.values.Columns, nil), append(g.gathered.Columns, new(vector.Vector))
+	g.values.Columns, g.gathered.Columns = append(g.values.Columns, nil), append(g.gathered.Columns, nil)
 	return err
 }
 
@@ -149,7 +150,7 @@ func (g *groups) add(ctx context.Context, b *vector.Batch) (bool, error) {
 		g.ids = vector.Resize(g.ids, b.Rows)
 		return true, g.accumulate(ctx, b)
 	}
-	err := g.computeStored(ctx, b)
+	err := g.compute(ctx, b, len(g.plan.keys))
 	if err != nil {
 		return false, err
 	}
@@ -164,13 +165,16 @@ func (g *groups) add(ctx context.Context, b *vector.Batch) (bool, error) {
 		return false, err
 	}
 	if len(g.index.fresh) > 0 {
-		g.store(g.index.fresh)
+		if err := g.store(ctx, b, g.index.fresh); err != nil {
+			return false, err
+		}
 	}
 	return true, g.accumulate(ctx, b)
 }
 
-func (g *groups) computeStored(ctx context.Context, b *vector.Batch) (err error) {
-	for i, s := range g.stored {
+// compute sets the first n of g.values.
+func (g *groups) compute(ctx context.Context, b *vector.Batch, n int) (err error) {
+	for i, s := range g.stored[:n] {
 		if g.values.Columns[i], err = s.formula.eval(ctx, b.Columns, b.Rows); err != nil {
 			return err
 		}
@@ -178,12 +182,18 @@ func (g *groups) computeStored(ctx context.Context, b *vector.Batch) (err error)
 	return nil
 }
 
-// store keeps the stored values of the rows that begin groups.
-func (g *groups) store(rows []uint32) {
+// store keeps the stored values of the rows of b that begin groups. What is
+// carried is computed for no others.
+func (g *groups) store(ctx context.Context, b *vector.Batch, rows []uint32) (err error) {
 	g.count += len(rows)
 	g.gathered.Rows = len(rows)
-	for i, v := range g.values.Columns {
-		g.gathered.Columns[i].Gather(v, rows)
+	for i, s := range g.stored {
+		if i < len(g.plan.keys) {
+			g.picked[i].Gather(g.values.Columns[i], rows)
+			g.gathered.Columns[i] = &g.picked[i]
+		} else if g.gathered.Columns[i], err = s.formula.evalRows(ctx, b.Columns, rows); err != nil {
+			return err
+		}
 	}
 	g.stock += g.gathered.FlatSize()
 	if n := len(g.chunks); n == 0 || g.chunks[n-1].Rows >= vector.BatchSize/2 {
@@ -195,17 +205,10 @@ func (g *groups) store(rows []uint32) {
 	}
 	chunk := g.chunks[len(g.chunks)-1]
 	for i, v := range g.gathered.Columns {
-		// Codes stay codes, so that whatever merges the groups need not hash text.
-		switch kept := chunk.Columns[i]; {
-		case chunk.Rows == 0:
-			kept.Set(v)
-		case v.Kind == vector.Dict && v.Values == kept.Values && len(v.Nulls)+len(kept.Nulls) == 0:
-			kept.Codes = append(kept.Codes, v.Codes...)
-		default:
-			kept.Append(v)
-		}
+		chunk.Columns[i].Extend(v)
 	}
 	chunk.Rows += len(rows)
+	return nil
 }
 
 func (g *groups) accumulate(ctx context.Context, b *vector.Batch) error {
@@ -276,7 +279,7 @@ func (g *groups) drain(ctx context.Context, emit func(*vector.Batch) error) erro
 // pass emits each row of b as a group of its own. g must be empty.
 func (g *groups) pass(ctx context.Context, b *vector.Batch, emit func(*vector.Batch) error) error {
 	defer g.reset()
-	if err := g.computeStored(ctx, b); err != nil {
+	if err := g.compute(ctx, b, len(g.stored)); err != nil {
 		return err
 	}
 	g.count, g.values.Rows, g.ids = b.Rows, b.Rows, vector.Resize(g.ids, b.Rows)

@@ -15,6 +15,7 @@ type formula struct {
 	program *eval.Program
 	inputs  []int
 	batch   vector.Batch
+	picked  []vector.Vector
 }
 
 // compile reads the ID -n as the nth vector after the plan's input.
@@ -44,6 +45,17 @@ func (f *formula) bind(vectors []*vector.Vector, rows int) *vector.Batch {
 
 func (f *formula) eval(ctx context.Context, vectors []*vector.Vector, rows int) (*vector.Vector, error) {
 	return f.program.Eval(ctx, f.bind(vectors, rows))
+}
+
+// evalRows is eval for some of the rows.
+func (f *formula) evalRows(ctx context.Context, vectors []*vector.Vector, rows []uint32) (*vector.Vector, error) {
+	b := f.bind(vectors, len(rows))
+	f.picked = vector.Resize(f.picked, len(b.Columns))
+	for i, v := range b.Columns {
+		f.picked[i].Gather(v, rows)
+		b.Columns[i] = &f.picked[i]
+	}
+	return f.program.Eval(ctx, b)
 }
 
 // lane computes the arguments of the aggregates that have one filter, each

@@ -58,6 +58,10 @@ func (n *numbering) learn(v *vector.Vector) (err error) {
 	if n.rows += len(v.Codes); n.byCode != nil || n.values.Len() > n.rows+vector.BatchSize/8 {
 		return nil
 	}
+	if n.table.Len() > n.values.Len()/8 {
+		// The values have been seen to differ, so the table might as well grow once.
+		n.table.Expect(n.values.Len() - n.table.Len())
+	}
 	if n.byCode, err = memory.Make[uint32](n.account, n.values.Len()); err == nil {
 		_, err = n.table.Insert([]*vector.Vector{n.values}, n.byCode)
 	}

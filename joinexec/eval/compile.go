@@ -29,29 +29,28 @@ func (c *compiler) compile(e *expr.Expr) node {
 	if isRelabel(e) {
 		return c.compile(e.Args[0])
 	}
-	id, several := soleColumn(e)
-	if id == 0 {
+	switch inputs := firstColumns(e, maxColumns+1); {
+	case len(inputs) == 0:
 		return &scalar{source: c.operation(e)}
-	}
-	if several || c.perCode {
+	case c.perCode, len(inputs) > maxColumns, len(inputs) > 1 && !isCostly(e):
 		return c.operation(e)
+	default:
+		// Below several columns, each may still be worth a table of its own.
+		c.perCode = len(inputs) == 1
+		defer func() { c.perCode = false }()
+		return c.newPerCode(e, inputs)
 	}
-	c.perCode = true
-	defer func() { c.perCode = false }()
-	return c.newPerCode(e)
 }
 
-// soleColumn returns the first column that e reads, or 0, and whether it reads
-// others too.
-func soleColumn(e *expr.Expr) (id expr.ColumnID, several bool) {
-	several = e.Contains(func(x *expr.Expr) bool {
-		if x.Op != expr.OpColumn {
-			return false
+// firstColumns returns up to n of the columns that e reads.
+func firstColumns(e *expr.Expr, n int) (columns []expr.Column) {
+	e.Contains(func(x *expr.Expr) bool {
+		if x.Op == expr.OpColumn && !slices.ContainsFunc(columns, func(c expr.Column) bool { return c.ID == x.Column }) {
+			columns = append(columns, expr.Column{ID: x.Column, Type: x.Type})
 		}
-		id = cmp.Or(id, x.Column)
-		return x.Column != id
+		return len(columns) == n
 	})
-	return id, several
+	return columns
 }
 
 func (c *compiler) constants(list ...*expr.Expr) *vector.Vector {

@@ -1,47 +1,51 @@
 package eval
 
 import (
-	"math"
-
 	"starcast/internal/codec"
 	"starcast/internal/sqltype"
 	"starcast/internal/vector"
 	"starcast/joinexec/expr"
 )
 
-// perCode wraps an expression of one column. When that column arrives as a
-// Dict, and enough rows have shown the same Values, it computes the expression
-// for all of them once, and afterwards only translates codes. The result is a
+// perCode wraps an expression of one or a few columns. When they arrive as Dicts,
+// and enough rows have shown the same Values, it computes the expression for every
+// combination of them once, and afterwards only translates codes. The result is a
 // Dict too, whose Values stay the same.
 //
 // If some value makes the expression fail, it goes on computing row by row, so
 // that only values that rows really hold can raise an error.
 type perCode struct {
-	env    *Env
-	source node
-	result sqltype.Type
-	column column
-	// payoff is the number of rows for each value at which a table is worth making.
+	env     *Env
+	source  node
+	result  sqltype.Type
+	columns []column
+	// payoff is the number of rows for each combination at which a table is worth making.
 	payoff int
-	// days, if set, gives codes to a flat column of dates.
-	days *dayWindow
+	// window, if set, gives codes to a lone flat column.
+	window *window
 
-	tables   map[*vector.Vector]*codeTable
+	tables   map[dictionaries]*codeTable
 	reserved int64
+	places   []uint32
 	out      vector.Vector
 }
 
-// codeTable is what is known about one Dict's Values.
+// dictionaries are the Values of each column.
+type dictionaries [maxColumns]*vector.Vector
+
+// codeTable is what is known about some dictionaries.
 type codeTable struct {
 	rows  int // seen so far
 	tried bool
-	// codes gives the place in values of the result for each code, and last
-	// for NULL.
+	// codes gives the place in values of the result for each combination. Each
+	// column is a digit of its number, the highest of which stands for NULL.
 	codes  []uint32
 	values *vector.Vector
 }
 
 const (
+	maxColumns      = 3
+	maxCombinations = 1 << 15 // of several columns
 	// maxTables bounds the dictionaries remembered, for inputs that make new ones.
 	maxTables = 64
 	// maxShared is the number of distinct results beyond which equal ones no
@@ -49,60 +53,96 @@ const (
 	maxShared = 4096
 )
 
-func (c *compiler) newPerCode(e *expr.Expr) *perCode {
-	input := e.Columns()[0]
-	p := &perCode{env: c.env, source: c.operation(e), result: e.Type, column: column{slot: c.slots[input.ID]}, payoff: 1}
-	costly := e.Contains(func(x *expr.Expr) bool {
-		return x.Op == expr.OpFunction || x.Op == expr.OpOpaque || x.Op != expr.OpConst && vector.KindOf(x.Type) == vector.Bytes
+// isCostly reports whether computing e for a row takes longer than looking it up.
+func isCostly(e *expr.Expr) bool {
+	return e.Contains(func(x *expr.Expr) bool {
+		return x.Op == expr.OpFunction || x.Op == expr.OpOpaque || isBytes(x) || x.Name == "/" && class(x.Type) == 'n'
 	})
-	if !costly {
+}
+
+func isBytes(e *expr.Expr) bool { return e.Op != expr.OpConst && vector.KindOf(e.Type) == vector.Bytes }
+
+func (c *compiler) newPerCode(e *expr.Expr, inputs []expr.Column) *perCode {
+	p := &perCode{env: c.env, source: c.operation(e), result: e.Type, payoff: 1}
+	for _, input := range inputs {
+		p.columns = append(p.columns, column{slot: c.slots[input.ID]})
+	}
+	switch kind := class(inputs[0].Type); {
+	case !isCostly(e):
 		p.payoff = 16
-	} else if class(input.Type) == 'd' {
-		p.days = &dayWindow{}
+	case len(inputs) > 1:
+	// A window has values that no row does, so they must be cheap to try.
+	case kind == 'd', (kind == 'i' || kind == 'n') && !e.Contains(isBytes) && c.env.Foreign(e) == nil:
+		p.window = &window{dates: kind == 'd'}
 	}
 	return p
 }
 
 // lookup returns the result as a Dict, or nil if the source must compute it.
 func (p *perCode) lookup(f frame) *vector.Vector {
-	var in *vector.Vector
-	dict := f.columns[p.column.slot]
-	if dict.Kind != vector.Dict {
-		if p.days == nil {
+	var inputs [maxColumns]*vector.Vector
+	var values dictionaries
+	size := 1
+	for i := range p.columns {
+		dict := f.columns[p.columns[i].slot]
+		if dict.Kind != vector.Dict && p.window != nil {
+			dict, _ = p.columns[i].eval(f)
+			dict = p.window.encode(dict)
+			inputs[i] = dict
+		}
+		if dict.Kind != vector.Dict {
 			return nil
 		}
-		in, _ = p.column.eval(f)
-		if in = p.days.encode(in); in == nil {
+		values[i] = dict.Values
+		if size *= dict.Values.Len() + 1; i > 0 && size > maxCombinations {
 			return nil
 		}
-		dict = in
 	}
-	t := p.table(dict.Values)
-	if t.rows += f.n; !t.tried && t.rows >= p.payoff*dict.Values.Len() {
+	t := p.table(values)
+	if t.rows += f.n; !t.tried && t.rows >= p.payoff*(size-1) {
 		t.tried = true
-		p.fill(f, t, dict.Values)
+		p.fill(f, t, values, size)
 	}
 	if t.values == nil {
 		return nil
 	}
-	if in == nil {
-		in, _ = p.column.eval(f)
-	}
-	p.out.Kind, p.out.Values, p.out.Codes = vector.Dict, t.values, pick(p.out.Codes, t.codes, in.Codes)
-	for i, null := range in.Nulls {
-		if null {
-			p.out.Codes[i] = t.codes[len(t.codes)-1]
+	for i := range p.columns {
+		if inputs[i] == nil {
+			inputs[i], _ = p.columns[i].eval(f)
 		}
 	}
+	places := p.placesOf(inputs[:len(p.columns)])
+	p.out.Kind, p.out.Values, p.out.Codes = vector.Dict, t.values, pick(p.out.Codes, t.codes, places)
 	return &p.out
 }
 
-func (p *perCode) table(values *vector.Vector) *codeTable {
+// placesOf returns the number of each row's combination.
+func (p *perCode) placesOf(inputs []*vector.Vector) []uint32 {
+	if len(inputs) == 1 && len(inputs[0].Nulls) == 0 {
+		return inputs[0].Codes
+	}
+	p.places = vector.Resize(p.places, len(inputs[0].Codes))
+	places, stride := p.places, uint32(1)
+	clear(places)
+	for _, in := range inputs {
+		null := uint32(in.Values.Len())
+		for i, code := range in.Codes[:len(places)] {
+			if len(in.Nulls) > 0 && in.Nulls[i] {
+				code = null
+			}
+			places[i] += code * stride
+		}
+		stride *= null + 1
+	}
+	return places
+}
+
+func (p *perCode) table(values dictionaries) *codeTable {
 	t := p.tables[values]
 	if t == nil {
 		if p.tables == nil || len(p.tables) == maxTables {
 			p.env.release(p.reserved)
-			p.tables, p.reserved = map[*vector.Vector]*codeTable{}, 0
+			p.tables, p.reserved = map[dictionaries]*codeTable{}, 0
 		}
 		t = &codeTable{}
 		p.tables[values] = t
@@ -110,20 +150,18 @@ func (p *perCode) table(values *vector.Vector) *codeTable {
 	return t
 }
 
-// fill computes t for all values and for NULL, unless that fails or takes too
-// much memory.
-func (p *perCode) fill(f frame, t *codeTable, values *vector.Vector) {
+// fill computes t for all the combinations, unless that fails or takes too much memory.
+func (p *perCode) fill(f frame, t *codeTable, values dictionaries, size int) {
 	f.columns, f.rows = make([]*vector.Vector, len(f.columns)), nil
 	results := resultSet{t: p.result, values: vector.New(p.result), places: map[string]uint32{}}
-	codes := make([]uint32, 0, values.Len()+1)
-	for from := 0; from <= values.Len(); from += vector.BatchSize {
-		to := min(from+vector.BatchSize, values.Len())
-		inputs := values.Slice(from, to)
-		if to-from < vector.BatchSize {
-			inputs = inputs.Clone()
-			inputs.AppendNull()
+	codes := make([]uint32, 0, size)
+	for from := 0; from < size; from += vector.BatchSize {
+		f.n = min(vector.BatchSize, size-from)
+		stride := 1
+		for i, c := range p.columns {
+			f.columns[c.slot] = digits(values[i], from, f.n, stride)
+			stride *= values[i].Len() + 1
 		}
-		f.columns[p.column.slot], f.n = inputs, inputs.Len()
 		v, err := p.source.eval(f)
 		if err != nil || len(results.values.Data) > maxMemoBytes {
 			return
@@ -137,6 +175,17 @@ func (p *perCode) fill(f frame, t *codeTable, values *vector.Vector) {
 		p.reserved += size
 		t.codes, t.values = codes, results.values
 	}
+}
+
+// digits returns, flat, one column's value in n combinations.
+func digits(values *vector.Vector, from, n, stride int) *vector.Vector {
+	dict := vector.Vector{Kind: vector.Dict, Values: values, Codes: make([]uint32, n), Nulls: make([]bool, n)}
+	null := values.Len()
+	for i := range n {
+		code := (from + i) / stride % (null + 1)
+		dict.Codes[i], dict.Nulls[i] = uint32(code%null), code == null
+	}
+	return dict.Flat(new(vector.Vector))
 }
 
 // resultSet collects the Values of a Dict.
@@ -175,44 +224,4 @@ func (p *perCode) choose(f frame, dst []uint32) ([]uint32, error) {
 		return truePositions(v, f.n, dst), nil
 	}
 	return choose(p.source, f, dst)
-}
-
-// dayWindow sees dates as a Dict of consecutive days, since a column of any
-// length seldom spans more than a few thousand.
-type dayWindow struct{ dict vector.Vector }
-
-const (
-	// windowStep is the multiple of days by which a window grows, so that it
-	// seldom has to.
-	windowStep = 1 << 10
-	maxWindow  = 1 << 16
-)
-
-// encode returns flat dates as a Dict, or nil if they are too far apart.
-func (w *dayWindow) encode(v *vector.Vector) *vector.Vector {
-	low, high := int64(math.MaxInt32), int64(math.MinInt32)
-	if days := w.dict.Values; days != nil {
-		low, high = days.Ints[0], days.Ints[len(days.Ints)-1]
-	}
-	for i, day := range v.Ints {
-		if len(v.Nulls) == 0 || !v.Nulls[i] {
-			low, high = min(low, day), max(high, day)
-		}
-	}
-	low, high = low&^(windowStep-1), high|(windowStep-1)
-	size := high - low + 1
-	if size <= 0 || size > maxWindow || !ordinaryDay(low) || !ordinaryDay(high) {
-		return nil
-	}
-	if w.dict.Values == nil || int64(w.dict.Values.Len()) != size {
-		w.dict.Values = &vector.Vector{Ints: make([]int64, size)}
-		for i := range size {
-			w.dict.Values.Ints[i] = low + i
-		}
-	}
-	w.dict.Kind, w.dict.Nulls, w.dict.Codes = vector.Dict, v.Nulls, vector.Resize(w.dict.Codes, len(v.Ints))
-	for i, day := range v.Ints {
-		w.dict.Codes[i] = uint32(min(uint64(day-low), uint64(size-1))) // a NULL's slot holds anything
-	}
-	return &w.dict
 }

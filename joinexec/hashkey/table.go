@@ -52,7 +52,7 @@ func NewShared(types, others []sqltype.Type, account *memory.Account) *Table {
 	return t
 }
 
-// Expect says, before the first Insert, that about n distinct keys will come.
+// Expect says that about n more distinct keys will come.
 func (t *Table) Expect(n int) { t.expected = n }
 
 // Len returns the number of distinct keys.

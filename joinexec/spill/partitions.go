@@ -24,11 +24,10 @@ type Partitions struct {
 
 // writer is one worker's share of every partition.
 type writer struct {
-	splitter       *Splitter
-	parts          [Fanout]part
-	file           *File
-	flat           vector.Batch
-	gathered, copy []vector.Vector
+	splitter *Splitter
+	parts    [Fanout]part
+	file     *File
+	scratch  vector.Vector
 }
 
 type part struct {
@@ -48,17 +47,10 @@ func NewPartitions(env *eval.Env, types []sqltype.Type, keys, level int) *Partit
 func (p *Partitions) Add(worker int, b *vector.Batch) error {
 	w := p.writers[worker]
 	if w == nil {
-		w = &writer{
-			splitter: NewSplitter(p.types[:p.keys], Fanout, p.level),
-			flat:     vector.Batch{Columns: make([]*vector.Vector, len(p.types))},
-			gathered: make([]vector.Vector, len(p.types)), copy: make([]vector.Vector, len(p.types)),
-		}
+		w = &writer{splitter: NewSplitter(p.types[:p.keys], Fanout, p.level)}
 		p.writers[worker] = w
 	}
-	for c, v := range b.Columns {
-		w.flat.Columns[c] = v.Flat(&w.copy[c])
-	}
-	size := w.flat.Size()
+	size := b.FlatSize()
 	// Each row is charged the batch's mean size.
 	rowSize := size/int64(max(b.Rows, 1)) + 1
 	size = rowSize * int64(b.Rows)
@@ -66,10 +58,10 @@ func (p *Partitions) Add(worker int, b *vector.Batch) error {
 	if !fits {
 		rowSize, size = 0, 0
 	}
-	for i, rows := range w.splitter.Split(w.flat.Columns[:p.keys]) {
+	for i, rows := range w.splitter.Split(b.Columns[:p.keys]) {
 		if len(rows) > 0 {
 			w.parts[i].charged += rowSize * int64(len(rows))
-			w.append(&w.parts[i], p.types, rows)
+			w.append(&w.parts[i], p.types, b, rows)
 		}
 	}
 	// Partitions give way early, since rows here cost the least to spill.
@@ -79,14 +71,13 @@ func (p *Partitions) Add(worker int, b *vector.Batch) error {
 	return nil
 }
 
-func (w *writer) append(part *part, types []sqltype.Type, rows []uint32) {
+func (w *writer) append(part *part, types []sqltype.Type, b *vector.Batch, rows []uint32) {
 	if part.open == nil {
 		part.open = vector.NewBatch(types)
 	}
 	open := part.open
-	for c, v := range w.flat.Columns {
-		w.gathered[c].Gather(v, rows)
-		open.Columns[c].Append(&w.gathered[c])
+	for c, v := range b.Columns {
+		open.Columns[c].ExtendRows(v, rows, &w.scratch)
 	}
 	if open.Rows += len(rows); open.Rows >= vector.BatchSize/2 {
 		part.sealed = append(part.sealed, open.Clone())
@@ -142,7 +133,7 @@ func (p *Partitions) Spilled() bool {
 	return false
 }
 
-// Drain hands over the rows of one partition, once, as flat batches that emit
+// Drain hands over the rows of one partition, once, as batches that emit
 // may keep. Different partitions may be drained at the same time.
 func (p *Partitions) Drain(partition int, emit func(*vector.Batch) error) error {
 	return p.read(partition, p.take, emit)
