@@ -18,7 +18,9 @@ import (
 const (
 	// A refresh that a client causes is waited for up to clientWait. One that took
 	// longer than cheapRefresh is followed by a pause of restFactor times as long.
-	clientWait   = 2 * time.Second
+	clientWait = 2 * time.Second
+	// firstWait is how long a client waits for a source that has never been described.
+	firstWait    = 15 * time.Second
 	cheapRefresh = 50 * time.Millisecond
 	restFactor   = 4
 	// retryInterval is how often a source that is down is tried again.
@@ -52,20 +54,24 @@ func (c *catalogs) Refresh(ctx context.Context, sources ...string) (*catalog.Cat
 // table or browses the catalog, and reports whether anything changed.
 func (c *catalogs) catchUp(ctx context.Context) bool {
 	began, before := time.Now(), c.Current()
-	c.mu.Lock()
-	resting := began.Before(c.resting)
-	c.mu.Unlock()
-	if resting {
-		return false
-	}
 	var names []string
+	wait := clientWait
 	for _, source := range before.Sources {
-		// One that is still being described for the first time is worth the wait.
-		if source.Err == nil || sqlerr.Is(source.Err, sqlerr.CannotConnectNow) {
+		first := sqlerr.Is(source.Err, sqlerr.CannotConnectNow)
+		if first {
+			wait = firstWait
+		}
+		if first || source.Err == nil {
 			names = append(names, source.Name)
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, clientWait)
+	c.mu.Lock()
+	resting := began.Before(c.resting)
+	c.mu.Unlock()
+	if resting && wait == clientWait {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	after, err := c.Refresh(ctx, names...)
 	changed := err == nil && !after.SameShape(before)
