@@ -52,7 +52,7 @@ func parseFlags() (*options, error) {
 	flag.StringVar(&o.binary, "binary", "./starcast", "the starcast program")
 	flag.StringVar(&o.engineDir, "engine-dir", "bin/engines", "where make bench-engines put ClickHouse and Spark")
 	flag.StringVar(&o.keep, "keep", "", "folder that keeps loaded data and expected answers between runs; PostgreSQL's user must be able to enter it")
-	flag.StringVar(&o.jsonTo, "json", "bin/bench.json", "file for the results")
+	flag.StringVar(&o.jsonTo, "json", "bin/bench.json", "file for the results; a chart goes beside it, as .svg")
 	flag.BoolVar(&o.stay, "stay", false, "after timing a Starcast engine, print its URL and wait for Enter")
 	flag.Parse()
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"os"
@@ -31,6 +32,19 @@ type suiteResult struct {
 type engineResult struct {
 	Engine  string   `json:"engine"`
 	Timings []timing `json:"timings"`
+}
+
+// mean returns the geometric mean of the queries' times, if all were answered. A
+// mean over fewer would not compare with the others.
+func (e engineResult) mean() (float64, bool) {
+	var medians []float64
+	for _, t := range e.Timings {
+		if t.Failure != "" {
+			return 0, false
+		}
+		medians = append(medians, median(t.Milliseconds))
+	}
+	return geometricMean(medians), true
 }
 
 // timing holds an engine's times for one query. They do not count if it failed.
@@ -74,7 +88,7 @@ func (r *report) printMethod() {
 	fmt.Printf("starcast-cached: no writes, and starcast.max_staleness = %s.\n", o.Staleness)
 }
 
-// add prints a suite's results, and writes the file anew.
+// add prints a suite's results, and writes the files anew.
 func (r *report) add(s *suiteResult) error {
 	for _, ours := range s.Engines {
 		for _, other := range s.Engines {
@@ -91,7 +105,7 @@ func (r *report) add(s *suiteResult) error {
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(r.Options.jsonTo, append(text, '\n'), 0o644)
+	return errors.Join(os.WriteFile(r.Options.jsonTo, append(text, '\n'), 0o644), r.drawChart(strings.TrimSuffix(r.Options.jsonTo, ".json")+".svg"))
 }
 
 // verdict returns an error if Starcast failed a query. Other engines may, since
@@ -157,19 +171,16 @@ func (s *suiteResult) printTimes() {
 	lines = append(lines, "geometric mean\t")
 	for _, e := range s.Engines {
 		lines[0] += e.Engine + "\t"
-		var medians []float64
 		for i, t := range e.Timings {
 			if t.Failure != "" {
 				lines[1+i] += "failed\t"
-				continue
+			} else {
+				lines[1+i] += fmt.Sprintf("%.1f\t", median(t.Milliseconds))
 			}
-			medians = append(medians, median(t.Milliseconds))
-			lines[1+i] += fmt.Sprintf("%.1f\t", median(t.Milliseconds))
 		}
-		// A mean over fewer queries would not compare with the others.
 		mean := "-\t"
-		if len(medians) == len(e.Timings) {
-			mean = fmt.Sprintf("%.1f\t", geometricMean(medians))
+		if value, ok := e.mean(); ok {
+			mean = fmt.Sprintf("%.1f\t", value)
 		}
 		lines[len(lines)-1] += mean
 	}

@@ -44,7 +44,8 @@ var suites = func() (all []suite) {
 		suffix := "-" + string(keys)
 		if keys == ssb.Dense {
 			suffix = ""
-			all = append(all, suite{"latency", d, measureLatency}, suite{"export", d, measureExport}, suite{"ssb-mysql", d, race(ssbQueries, mysqlEngines...)},
+			all = append(all, suite{"footprint", d, measureFootprint},
+				suite{"latency", d, measureLatency}, suite{"export", d, measureExport}, suite{"ssb-mysql", d, race(ssbQueries, mysqlEngines...)},
 				suite{"ssb-parquet", d, race(ssbQueries, parquetEngines...)}, suite{"shuffle", d, measureShuffle}, suite{"spill", d, measureSpill})
 		}
 		all = append(all,

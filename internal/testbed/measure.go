@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"os/exec"
 	"strconv"
 	"strings"
 )
@@ -37,6 +38,31 @@ func (p *Process) PeakMemory() (float64, error) {
 	}
 	kilobytes, err := sumLines(string(status), "VmHWM:")
 	return kilobytes * 1024, err
+}
+
+// FamilyMemory returns the bytes that the program and its descendants have resident,
+// with each shared page divided among its users. It needs Linux.
+func (p *Process) FamilyMemory() (bytes float64, err error) {
+	list, err := exec.Command("ps", "-e", "-o", "pid=,ppid=").Output()
+	if err != nil {
+		return 0, err
+	}
+	children := map[string][]string{}
+	for line := range strings.Lines(string(list)) {
+		ids := strings.Fields(line)
+		children[ids[1]] = append(children[ids[1]], ids[0])
+	}
+	for family := []string{strconv.Itoa(p.PID())}; len(family) > 0; family = append(family[1:], children[family[0]]...) {
+		// A process that has ended since it was listed counts for nothing.
+		if rollup, err := os.ReadFile("/proc/" + family[0] + "/smaps_rollup"); err == nil {
+			kilobytes, _ := sumLines(string(rollup), "Pss:")
+			bytes += kilobytes * 1024
+		}
+	}
+	if bytes == 0 {
+		return 0, fmt.Errorf("/proc has no memory figures for process %d", p.PID())
+	}
+	return bytes, nil
 }
 
 // sumLines adds up the second word of the lines that begin with prefix.
