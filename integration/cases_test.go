@@ -24,6 +24,7 @@ type suite struct {
 var suites = []suite{
 	{"edge", edgeFixture, fromFile("edge.sql")},
 	{"idioms", edgeFixture, fromFile("idioms.sql")},
+	{"declared", exaggeratedFixture, fromFile("declared.sql")},
 	{"ssb", ssbFixture, builtIn(ssb.Queries)},
 	{"tpch", tpchFixture, builtIn(tpch.Queries)},
 	{"bi", tpchFixture, fromFile("bi.sql")},

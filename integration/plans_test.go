@@ -16,7 +16,7 @@ var estimateLine = regexp.MustCompile(`(?m)^ *Estimated Size: .*\n`)
 // After a change to the planner, run it with -update and read the difference.
 func TestPlans(t *testing.T) {
 	for _, s := range suites {
-		if s.fixture == edgeFixture {
+		if s.fixture == edgeFixture || s.fixture == exaggeratedFixture {
 			continue
 		}
 		t.Run(s.name, func(t *testing.T) {

@@ -31,7 +31,7 @@ const exaggeration = `ANALYZE;
 // has in full. Some of the facts are spread alike.
 func newRandomFixture(statistics string) *fixture {
 	return newFixture(lazy(func(t testing.TB) *testbed.Site {
-		site := scriptSite(t, readTestdata(t, "edge_schema.sql")+readTestdata(t, "star_schema.sql"))
+		site := scriptSite(t, readTestdata(t, "edge_schema.sql")+readTestdata(t, "star_schema.sql")+readTestdata(t, "declared_schema.sql"))
 		for _, database := range append(slices.Clone(site.Shards), site.Oracle) {
 			check(t, database.Exec(patient(t), `
 				CREATE TABLE f_copied_store (store_id integer PRIMARY KEY, name text, tier "Tier");
@@ -124,7 +124,7 @@ func randomTables(t *testing.T) (tables []randomsql.Table) {
 	answer, err := randomFixture.oracle(t).Ask(patient(t), compare.Case{SQL: `
 		SELECT c.relname, format('%I', a.attname), coalesce(b.typname, y.typname), format_type(coalesce(b.oid, y.oid), -1)
 		FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid JOIN pg_type y ON y.oid = a.atttypid LEFT JOIN pg_type b ON b.oid = y.typbasetype
-		WHERE c.relname ~ '^[df]_' AND c.relkind IN ('r', 'p', 'v') AND NOT c.relispartition AND a.attnum > 0
+		WHERE c.relname ~ '^[df]_(?!x_)' AND c.relkind IN ('r', 'p', 'v') AND NOT c.relispartition AND a.attnum > 0
 		ORDER BY c.relname COLLATE "C", a.attnum`}, compare.Text)
 	check(t, err)
 	kinds := map[string]randomsql.Kind{

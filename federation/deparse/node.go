@@ -15,7 +15,11 @@ const maxInlined = 2000
 // build returns a block that has the given columns of root.
 func (w *writer) build(root logical.Node, output []expr.Column) *block {
 	defer w.need(columnIDs(output))()
-	return w.node(root)
+	b := w.node(root)
+	if len(output) == 0 && b.distinctOn != nil {
+		return w.wrap(b) // DISTINCT ON needs a select list
+	}
+	return b
 }
 
 // selectFrom writes a whole SELECT of values computed from root's rows.
@@ -28,9 +32,6 @@ func (w *writer) selectFrom(root logical.Node, values ...*expr.Expr) string {
 	list := make([]string, len(values))
 	for i, a := range top.Assigns {
 		list[i] = b.columns[a.ID].sql
-	}
-	if len(list) == 0 && b.distinctOn != nil {
-		return w.wrap(b).sql(nil)
 	}
 	return b.sql(list)
 }

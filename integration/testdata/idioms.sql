@@ -414,3 +414,6 @@ SELECT DISTINCT statement_timestamp() = x FROM (SELECT statement_timestamp() AS 
 
 -- name: name-made-from-text
 SELECT w::name, count(*), max(w::name || 'x'), bool_or(w::name < 'b') FROM f_word GROUP BY 1 ORDER BY 1;
+
+-- name: unread-distinct-on
+SELECT id FROM f_gap, (SELECT DISTINCT ON (k) tag FROM d_key) s;

@@ -102,10 +102,10 @@ const trimScript = `DO $$
 DECLARE r record;
 BEGIN
 	FOR r IN SELECT quote_ident(relname) AS name, relkind, relname LIKE 'f\_%%' AS fact FROM pg_class
-		WHERE relnamespace = 'public'::regnamespace AND relkind IN ('r', 'p', 'v')
+		WHERE relnamespace = 'public'::regnamespace AND relkind IN ('r', 'p', 'v', 'm')
 	LOOP
 		IF NOT (CASE WHEN r.fact THEN %[2]t ELSE %[1]t END) THEN
-			EXECUTE 'DROP ' || CASE r.relkind WHEN 'v' THEN 'VIEW' ELSE 'TABLE' END || ' IF EXISTS ' || r.name || ' CASCADE';
+			EXECUTE 'DROP ' || CASE r.relkind WHEN 'v' THEN 'VIEW' WHEN 'm' THEN 'MATERIALIZED VIEW' ELSE 'TABLE' END || ' IF EXISTS ' || r.name || ' CASCADE';
 		ELSIF r.fact AND r.relkind = 'r' THEN
 			EXECUTE 'DELETE FROM ONLY ' || r.name || ' WHERE abs(id %% %[3]d) <> %[4]d';
 		END IF;
