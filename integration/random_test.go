@@ -99,6 +99,7 @@ func TestRandomQueries(t *testing.T) {
 					}
 					c, err := compare.NewCase(dataset.Query{Name: strconv.Itoa(seed), SQL: randomsql.Query(uint64(seed), tables)})
 					check(t, err)
+					c.Rules.Folded = strings.Contains(c.SQL, "CASE") || strings.Contains(c.SQL, "coalesce")
 					want, err := oracles[seed%len(zones)].Ask(patient(t), c, compare.Formats[seed/8%2])
 					check(t, err)
 					if want.Err != nil {

@@ -13,7 +13,10 @@ import (
 func (c *program) withoutDependents(g Group, account *memory.Account) Group {
 	for _, j := range c.joins {
 		columnOf := func(key expr.Assignment) *side {
-			if s := c.slots[c.slotOf[key.Expr.Column]]; key.Expr.Op == expr.OpColumn && s.layer == j.layer {
+			if key.Expr.Op != expr.OpColumn {
+				return nil
+			}
+			if s := c.slots[c.slotOf[key.Expr.Column]]; s.layer == j.layer {
 				return c.built[s.column]
 			}
 			return nil

@@ -215,7 +215,7 @@ func (x *execution) assign(ctx context.Context, stage *plan.Stage, common worker
 		if err != nil {
 			return nil, err
 		}
-		common.Input = new(inputOf(batches))
+		common.Input = new(inputOf(batches, stage.Shared != nil && stage.Shared.Ordered))
 	}
 	return []job{{x.self(), common}}, nil
 }
@@ -225,12 +225,12 @@ func holdsBack(stage *plan.Stage) bool {
 	return slices.ContainsFunc(stage.Pipelines, func(p *joinexec.Pipeline) bool { return p.Group != nil || p.Sort != nil })
 }
 
-func inputOf(batches []*vector.Batch) joinexec.Input {
+func inputOf(batches []*vector.Batch, ordered bool) joinexec.Input {
 	rows := 0
 	for _, b := range batches {
 		rows += b.Rows
 	}
-	if rows > orderedRows {
+	if rows > orderedRows && !ordered {
 		return joinexec.Batches(batches)
 	}
 	return worker.Merge(func(_ context.Context, emit worker.Emit) (err error) {

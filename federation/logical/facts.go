@@ -111,3 +111,14 @@ func NotNull(n Node, id expr.ColumnID) bool {
 	}
 	return false
 }
+
+// Ordered reports whether n's rows come in an order that the query asked for.
+func Ordered(n Node) bool {
+	switch n.(type) {
+	case *Sort:
+		return true
+	case *Project, *Filter, *Limit, *DistinctOn, *Hint:
+		return Ordered(*n.Inputs()[0])
+	}
+	return false
+}

@@ -163,6 +163,8 @@ type Exchange struct {
 type Shared struct {
 	Name   string
 	Stages []*Stage
+	// Ordered says that its readers are to see the rows in their order.
+	Ordered bool
 }
 
 // Companion is SQL that runs in the client's own session.

@@ -127,7 +127,9 @@ func (p *planner) complete(root logical.Node, output []expr.Column) *plan.Stage 
 func (p *planner) sharedTable(table *logical.CommonTable) *plan.Shared {
 	if p.shared[table] == nil {
 		table.Root = p.rewrite(table.Root, table.Output)
-		p.shared[table] = &plan.Shared{Name: table.Name, Stages: []*plan.Stage{p.complete(table.Root, table.Output)}}
+		p.shared[table] = &plan.Shared{
+			Name: table.Name, Ordered: logical.Ordered(table.Root), Stages: []*plan.Stage{p.complete(table.Root, table.Output)},
+		}
 	}
 	return p.shared[table]
 }

@@ -32,6 +32,9 @@ type Rules struct {
 	// Approximate lets the last bits of float columns differ, as those of a sum
 	// do with the order of its terms.
 	Approximate bool
+	// Folded lets a column lack a typmod, which PostgreSQL's planner finds when it
+	// drops the arms of a CASE or a COALESCE.
+	Folded bool
 }
 
 // NewCase reads any number of SET statements and then a query. Its rows are

@@ -20,7 +20,9 @@ func Diff(want, got *Answer, rules Rules) string {
 		}
 		return fmt.Sprintf("the outcome differs\n got: %s\nwant: %s", got.outcome(), want.outcome())
 	}
-	if !slices.Equal(want.Columns, got.Columns) {
+	if !slices.EqualFunc(want.Columns, got.Columns, func(want, got Column) bool {
+		return want == got || rules.Folded && got == Column{want.Name, want.Type, -1}
+	}) {
 		return fmt.Sprintf("the columns differ\n got: %v\nwant: %v", got.Columns, want.Columns)
 	}
 	c := comparer{want, make([]float64, len(want.Columns))}

@@ -417,3 +417,9 @@ SELECT w::name, count(*), max(w::name || 'x'), bool_or(w::name < 'b') FROM f_wor
 
 -- name: unread-distinct-on
 SELECT id FROM f_gap, (SELECT DISTINCT ON (k) tag FROM d_key) s;
+
+-- name: order-of-large-materialized-cte
+WITH s AS MATERIALIZED (SELECT b.id * 100 + f.id AS id FROM f_big b, f_sale f ORDER BY b.v, 1) SELECT md5(string_agg(id::text, ',')) FROM s;
+
+-- name: constant-group-over-join
+SELECT DISTINCT date 'infinity' FROM d_store, f_gap;

@@ -25,7 +25,7 @@ func (r *rewriter) decorrelate(n logical.Node) logical.Node {
 	case *logical.Project, *logical.Aggregate, *logical.Sort, *logical.Window:
 		// Sort keys and DISTINCT ON keys must stay alike, and a join below a
 		// projection would lose the order that the projection is to keep.
-		if _, project := n.(*logical.Project); project && ordered(*n.Inputs()[0]) {
+		if _, project := n.(*logical.Project); project && logical.Ordered(*n.Inputs()[0]) {
 			return n
 		}
 		lifted := map[int]*expr.Expr{}
@@ -43,17 +43,6 @@ func hasFilter(n logical.Node) bool {
 		return slices.ContainsFunc(n.Calls, func(c logical.AggregateCall) bool { return c.Filter != nil })
 	case *logical.Window:
 		return slices.ContainsFunc(n.Calls, func(c logical.WindowCall) bool { return c.Filter != nil })
-	}
-	return false
-}
-
-// ordered reports whether n's rows come in an order that the query asked for.
-func ordered(n logical.Node) bool {
-	switch n.(type) {
-	case *logical.Sort:
-		return true
-	case *logical.Project, *logical.Filter, *logical.Limit, *logical.DistinctOn, *logical.Hint:
-		return ordered(*n.Inputs()[0])
 	}
 	return false
 }

@@ -70,7 +70,7 @@ func (r *rewriter) pullThroughJoin(n *logical.Join) (logical.Node, []*expr.Expr,
 func (r *rewriter) pullThroughAggregate(n *logical.Aggregate) (logical.Node, []*expr.Expr, bool) {
 	input, conditions, ok := r.pull(n.Input)
 	// Grouping could disturb an order that array_agg or its kin is meant to see.
-	if !ok || !r.q.Uses(n).Within(logical.Provides(n.Input)) || len(conditions) > 0 && ordered(n.Input) {
+	if !ok || !r.q.Uses(n).Within(logical.Provides(n.Input)) || len(conditions) > 0 && logical.Ordered(n.Input) {
 		return nil, nil, false
 	}
 	keys, ok := r.correlationKeys(conditions, logical.Provides(input))
@@ -87,7 +87,7 @@ func (r *rewriter) pullThroughLimit(n *logical.Limit) (logical.Node, []*expr.Exp
 		call.OrderBy, below = slices.Clone(sort.Keys), sort.Input
 	}
 	input, conditions, pulled := r.pull(below)
-	if !ok || !pulled || ordered(below) || !logical.AllTravel(input.Columns()) || slices.ContainsFunc(call.OrderBy, func(key expr.SortKey) bool {
+	if !ok || !pulled || logical.Ordered(below) || !logical.AllTravel(input.Columns()) || slices.ContainsFunc(call.OrderBy, func(key expr.SortKey) bool {
 		return !movable(key.Expr) || !expr.Reads(key.Expr).Within(logical.Provides(below))
 	}) {
 		return nil, nil, false
