@@ -239,7 +239,9 @@ func TestFollowRandomTransactions(t *testing.T) {
 		for _, shard := range shards {
 			want = slices.AppendSeq(want, strings.FieldsSeq(strings.ReplaceAll(logIn(t, shard.URL()).ask("TABLE "+table), " ", "_")))
 		}
-		eventually(t, func() string { return fmt.Sprint(strings.Count(client.ask("EXPLAIN ANALYZE TABLE "+table), ": cached")) }, "2")
+		eventually(t, func() string {
+			return fmt.Sprint(strings.Count(client.ask("EXPLAIN ANALYZE TABLE "+table), ": cached"))
+		}, "2")
 		got := strings.Fields(strings.ReplaceAll(client.ask("TABLE "+table), " ", "_"))
 		if slices.Sort(want); !slices.Equal(slices.Sorted(slices.Values(got)), want) {
 			t.Errorf("%s has\n%.100q\nwant\n%.100q", table, got, want)
