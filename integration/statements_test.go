@@ -2,6 +2,7 @@ package integration
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -60,6 +61,31 @@ func TestRepeatedTextIsReadAgain(t *testing.T) {
 		first, second := strings.Split(peer.ask(sql), "|"), strings.Split(peer.ask(sql), "|")
 		if len(first) != 3 || first[1] != first[2] || second[1] != second[2] || first[1] == second[1] {
 			t.Errorf("%s: got %q and then %q", sql, first, second)
+		}
+	}
+}
+
+// TestTextWithOtherLiterals sends each query with each value in turn, twice over.
+func TestTextWithOtherLiterals(t *testing.T) {
+	peer, oracle := logIn(t, retailCluster(t).Peers[0].URL()), logIn(t, retailSite(t).Oracle.URL())
+	numbers := []string{"2", "1", "10", "0", "007", "2147483647", "2147483648", "3"}
+	words := []string{"'apple5'", "'S1'", "'école2'", "'o''clock4'", "''", "'S2  '", "E'S3'", "'plus'", "'basic'"}
+	days := []string{"'2002-01-01'", "'1999-12-31'", "'2003-02-30'", "'0000-01-01'", "'2003-1-2'", "'infinity'", "'2002-06-18'"}
+	for sql, values := range map[string][]string{
+		"SELECT store_id + ?, -?, ? FROM d_store WHERE ? BETWEEN region_id AND 3.5 ORDER BY store_id LIMIT ?":         numbers,
+		"SELECT name, store_id, name::varchar(?), (ARRAY[4, 5])[?] FROM d_store ORDER BY name":                        numbers,
+		"SELECT name, store_id FROM d_store ORDER BY ?":                                                               numbers,
+		"SELECT store_id % ?, count(*) FROM d_store GROUP BY store_id % 2 ORDER BY count(*), min(name)":               numbers,
+		"SELECT (store_id % ?) * 5, count(*) FROM d_store GROUP BY store_id % 2 ORDER BY min(name)":                   numbers,
+		"SELECT store_id % ? FROM d_store ORDER BY store_id % 2, name":                                                numbers,
+		"SELECT count(*) OVER (ROWS ? PRECEDING) - count(*) OVER (ROWS 2 PRECEDING) AS n FROM d_store ORDER BY n":     numbers,
+		"SELECT ?, ?::char(2), name || ?, (name, 1) < (?, 2) FROM d_store WHERE ? IN (name, code) ORDER BY store_id":  words,
+		"SELECT name FROM d_store WHERE tier = ? ORDER BY store_id":                                                   words,
+		"SELECT /*+ BROADCAST(d) */ ?::date, count(*) FROM f_sale JOIN d_store d USING (store_id) WHERE opened >= ? ": days,
+	} {
+		for _, value := range slices.Concat(values, values[:2]) {
+			text := strings.ReplaceAll(sql, "?", value)
+			peer.expect(text, oracle.ask(text))
 		}
 	}
 }

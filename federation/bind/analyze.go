@@ -15,6 +15,7 @@ import (
 
 // Statement is one statement as the companion understood it at one moment.
 type Statement struct {
+	// SQL is the text that the tree's locations refer to. With leaves its literals as they were.
 	SQL string
 	// ParamOIDs and Fields are the reply to Describe.
 	ParamOIDs []uint32

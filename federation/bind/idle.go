@@ -70,17 +70,17 @@ func (*Binder) AnalyzeIdle(ctx context.Context, conn Conn, known Session, sql st
 	if err := a.readTree(); err != nil {
 		return nil, err
 	}
-	return a.Again(), nil
+	return a.again(), nil
 }
 
-// Again returns the statement as if it had been analysed just now, in a
+// again returns the statement as if it had been analysed just now, in a
 // transaction of its own. The caller knows that nothing else has changed.
-func (s *Statement) Again() *Statement {
+func (s *Statement) again() *Statement {
 	again := *s
 	again.Session.now = network.AppendUint64(nil, uint64(time.Now().UnixMicro()-postgresEpoch))
 	again.Session.began = again.Session.now
 	return &again
 }
 
-// Size is about the bytes of memory that the statement takes.
-func (s *Statement) Size() int { return len(s.SQL) + s.tree.TreeSize() }
+// Size is about the bytes of memory that the statement takes, with a copy of its text.
+func (s *Statement) Size() int64 { return int64(2*len(s.SQL) + s.tree.TreeSize()) }

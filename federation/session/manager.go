@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 
 	"starcast/federation/bind"
 	"starcast/federation/companion"
@@ -34,10 +35,14 @@ type Options struct {
 }
 
 // Manager opens sessions, as a wire.Handler.
-type Manager struct{ options Options }
+type Manager struct {
+	options Options
+	// recalled counts the bytes that the sessions' recalls hold.
+	recalled atomic.Int64
+}
 
 // NewManager returns a manager with no sessions.
-func NewManager(options Options) *Manager { return &Manager{options} }
+func NewManager(options Options) *Manager { return &Manager{options: options} }
 
 // Open connects a client to the companion.
 func (m *Manager) Open(ctx context.Context, client *wire.Client) (wire.Session, error) {
@@ -49,7 +54,7 @@ func (m *Manager) Open(ctx context.Context, client *wire.Client) (wire.Session, 
 		return nil, err
 	}
 	s := &session{
-		manager: m, client: client, conn: conn, ctx: ctx, handling: ctx,
+		manager: m, client: client, conn: conn, ctx: ctx, handling: ctx, recall: recall{total: &m.recalled},
 		statements: map[string]*prepared{}, portals: map[string]*portal{}, reported: map[string]string{},
 	}
 	conn.OnNotice = s.hear

@@ -3,37 +3,91 @@ package session
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 
 	"starcast/federation/bind"
 	"starcast/federation/companion"
 	"starcast/federation/session/syntax"
 )
 
-// maxRecalled bounds the bytes of a session's analyses, which are a dozen or so.
-const maxRecalled = 512 << 10
+// These bound the bytes of the analyses that one session keeps, and that all do.
+// A star query's takes about 100 kB.
+const maxRecalled, maxRecalledInAll = 4 << 20, 32 << 20
 
 // recall spares the companion work on queries that run outside a transaction. It
 // holds what the companion said of the session in that state, until a statement
-// runs that may change a setting or a temporary object.
+// runs that may change a setting or a temporary object. It holds no privilege.
 type recall struct {
 	// state is nil if nothing is known.
 	state   *bind.Session
 	shadows *companion.Shadows
-	// analyses has the latest statements by their text, which take size bytes.
+	// analyses has the latest statement of each shape. They take size bytes, which
+	// count in total, with those of other sessions.
 	analyses map[string]recalled
-	size     int
+	size     int64
+	total    *atomic.Int64
 }
 
 type recalled struct {
 	*bind.Statement
+	literals   []syntax.Literal
 	parameters []uint32
+}
+
+func (r *recall) forget() {
+	r.total.Add(-r.size)
+	*r = recall{total: r.total}
 }
 
 // forgetAfter is told of each statement that has run, or has failed.
 func (r *recall) forgetAfter(statement *syntax.Statement) {
 	harmless := []syntax.Kind{syntax.Select, syntax.CopyOut, syntax.Fetch, syntax.Close, syntax.Begin, syntax.End}
 	if statement.Configures || !slices.Contains(harmless, statement.Kind) {
-		*r = recall{}
+		r.forget()
+	}
+}
+
+// find returns the analysis of a job's query, or nil.
+func (r *recall) find(shape string, j *job) *bind.Statement {
+	known, ok := r.analyses[shape]
+	if !ok || !slices.Equal(known.parameters, j.parameters) {
+		return nil
+	}
+	var changes []bind.Change
+	for i, old := range known.literals {
+		if value := j.statement.Literals[i].Value; value != old.Value {
+			changes = append(changes, bind.Change{Location: old.Start, Quoted: old.Quoted, From: old.Value, To: value})
+		}
+	}
+	return known.With(changes)
+}
+
+// keep makes room by dropping others of the session's analyses, at random.
+func (r *recall) keep(shape string, analysis recalled) {
+	r.drop(shape)
+	size := analysis.Size()
+	fits := func() bool { return r.size+size <= maxRecalled && r.total.Load()+size <= maxRecalledInAll }
+	for other := range r.analyses {
+		if fits() || size > maxRecalled {
+			break
+		}
+		r.drop(other)
+	}
+	if !fits() {
+		return
+	}
+	if r.analyses == nil {
+		r.analyses = map[string]recalled{}
+	}
+	r.analyses[shape], r.size = analysis, r.size+size
+	r.total.Add(size)
+}
+
+func (r *recall) drop(shape string) {
+	if analysis, ok := r.analyses[shape]; ok {
+		delete(r.analyses, shape)
+		r.size -= analysis.Size()
+		r.total.Add(-analysis.Size())
 	}
 }
 
@@ -46,10 +100,12 @@ func (s *session) analyzeQuery(ctx context.Context, conn bind.Conn, j *job) (ana
 	}
 	// This comes first, so that no analysis is older than the shadows it is kept under.
 	if shadows := s.manager.options.Companion.Shadows(); shadows != r.shadows {
-		*r = recall{shadows: shadows}
+		r.forget()
+		r.shadows = shadows
 	}
-	if known, ok := r.analyses[sql]; ok && slices.Equal(known.parameters, j.parameters) {
-		return known.Again(), nil
+	shape := j.statement.Shape()
+	if known := r.find(shape, j); known != nil {
+		return known, nil
 	}
 	if r.state == nil {
 		analysis, err = binder.Analyze(ctx, conn, sql, j.parameters)
@@ -60,11 +116,6 @@ func (s *session) analyzeQuery(ctx context.Context, conn bind.Conn, j *job) (ana
 		return nil, err
 	}
 	r.state = new(analysis.Session)
-	if size := analysis.Size(); size <= maxRecalled {
-		if r.size += size; r.analyses == nil || r.size > maxRecalled {
-			r.analyses, r.size = map[string]recalled{}, size
-		}
-		r.analyses[sql] = recalled{analysis, j.parameters}
-	}
+	r.keep(shape, recalled{analysis, j.statement.Literals, j.parameters})
 	return analysis, nil
 }

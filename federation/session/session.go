@@ -116,6 +116,7 @@ func interruption(ctx context.Context, err error) error {
 func (s *session) Close() {
 	s.stopWatching()
 	s.endTransaction()
+	s.recall.forget()
 	s.conn.Close()
 	s.entry.Remove()
 }

@@ -2,6 +2,7 @@ package nodetree
 
 import (
 	"iter"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -155,6 +156,30 @@ func (n Node) Datum() []byte {
 		datum = append(datum, byte(number))
 	}
 	return datum
+}
+
+// Datum is the value of a constant.
+type Datum struct {
+	// Length is that of the type, or -1 if it varies.
+	Length int
+	Bytes  []byte
+}
+
+// WithDatums returns a copy of n's tree in which some constants have other values.
+func (n Node) WithDatums(datums map[Node]Datum) (Node, error) {
+	text, done := make([]byte, 0, len(n.tree.text)+256), int32(0)
+	for _, constant := range slices.SortedFunc(maps.Keys(datums), func(a, b Node) int { return int(a.index - b.index) }) {
+		value, datum := n.tree.entries[constant.Field("constvalue").index], datums[constant]
+		if datum.Length < 0 {
+			datum.Length = len(datum.Bytes)
+		}
+		text = append(strconv.AppendInt(append(text, n.tree.text[done:value.from]...), int64(datum.Length), 10), " [ "...)
+		for _, b := range datum.Bytes {
+			text = append(strconv.AppendInt(text, int64(b), 10), ' ')
+		}
+		text, done = append(text, ']'), value.to
+	}
+	return parse(string(append(text, n.tree.text[done:]...)))
 }
 
 // isPosition reports whether a field holds a place in the statement's text.

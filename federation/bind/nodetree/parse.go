@@ -32,8 +32,9 @@ type entry struct {
 var delimiter = [256]bool{' ': true, '(': true, ')': true, '{': true, '}': true}
 
 // Parse reads a tree as the server logs it with debug_pretty_print off.
-func Parse(logged string) (Node, error) {
-	text := unwrap(logged)
+func Parse(logged string) (Node, error) { return parse(unwrap(logged)) }
+
+func parse(text string) (Node, error) {
 	t := &tree{text: text, entries: make([]entry, 0, len(text)/12)}
 	var open []int32
 	var field entry

@@ -96,7 +96,7 @@ func (p piece) selectRows(s *Statement, stmt *pg.SelectStmt) {
 	default:
 		s.Kind = Select
 		if p.has(pg.Token_FROM, pg.Token_TABLE) {
-			s.Query = p.text
+			s.Query, s.Literals = p.text, p.literals()
 		}
 	}
 }

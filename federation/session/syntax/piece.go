@@ -108,14 +108,6 @@ func (p piece) from(i int) piece {
 	return piece{string(text), offset, p.tokens[i:]}
 }
 
-// mayReadClock looks at a literal as it is written. Escapes can spell any word,
-// and so can a literal that goes on in the next line, or quotes in an array or range.
-func mayReadClock(literal string) bool {
-	literal = strings.ToLower(strings.ReplaceAll(literal, `"`, ""))
-	return strings.ContainsAny(literal, "\\\n\r") ||
-		slices.ContainsFunc([]string{"now", "today", "tomorrow", "yesterday"}, func(word string) bool { return strings.Contains(literal, word) })
-}
-
 // noteWords records what single words give away about a statement.
 func (p piece) noteWords(s *Statement) {
 	for i, t := range p.tokens {

@@ -49,6 +49,8 @@ type Statement struct {
 	// Text with the rest blanked out, so that positions and hints stay as they
 	// are. Before + q + After is the statement with another SELECT q in its place.
 	Query, Before, After string
+	// Literals are listed only if Query is the whole of Text.
+	Literals []Literal
 	// WholeTable marks COPY table TO, whose Query is not the client's text.
 	WholeTable bool
 	// Targets are the quoted names of the tables that the statement writes.
