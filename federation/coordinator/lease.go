@@ -14,6 +14,7 @@ import (
 	"starcast/federation/source"
 	"starcast/federation/worker"
 	"starcast/internal/sqlerr"
+	"starcast/internal/stack"
 )
 
 // patience is about how long a statement waits for a snapshot while it may hold
@@ -87,6 +88,7 @@ func (x *execution) takeSnapshots() {
 			}
 			x.leases.taking.Go(func() {
 				defer close(pending.done)
+				stack.Reserve()
 				<-turn
 				pending.err = x.takeSnapshot(database, pending)
 			})

@@ -5,6 +5,7 @@ import (
 	"io"
 
 	"starcast/internal/sqltype"
+	"starcast/internal/stack"
 	"starcast/internal/vector"
 	"starcast/joinexec/expr"
 )
@@ -34,6 +35,7 @@ func (x *execution) startRows() (*rows, error) {
 	r := &rows{x: x, batches: make(chan *vector.Batch), returned: make(chan struct{})}
 	go func() {
 		defer close(r.batches)
+		stack.Reserve()
 		start := newOpening(r.lend)
 		r.err = start.end(x.streamAll(x.ctx, x.plan.Top(), start.add))
 	}()

@@ -10,6 +10,7 @@ import (
 
 	"starcast/federation/plan"
 	"starcast/federation/worker"
+	"starcast/internal/stack"
 	"starcast/internal/vector"
 	"starcast/joinexec"
 	"starcast/joinexec/expr"
@@ -34,7 +35,10 @@ func inParallel[T any](ctx context.Context, items []T, f func(context.Context, T
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	for _, item := range items {
-		group.Go(func() error { return f(ctx, item) })
+		group.Go(func() error {
+			stack.Reserve()
+			return f(ctx, item)
+		})
 	}
 	return group.Wait()
 }

@@ -12,6 +12,7 @@ import (
 	"starcast/broadcaster"
 	"starcast/federation/plan"
 	"starcast/internal/sqlerr"
+	"starcast/internal/stack"
 	"starcast/internal/vector"
 	"starcast/joinexec"
 	"starcast/joinexec/expr"
@@ -95,6 +96,7 @@ func (r *run) buildBroadcasts(ctx context.Context) (b builds, release func(), er
 			continue
 		}
 		group.Go(func() error {
+			stack.Reserve()
 			spread, err := r.receive(ctx, source)
 			if err != nil {
 				return err

@@ -11,6 +11,7 @@ import (
 	"starcast/federation/catalog"
 	"starcast/federation/plan"
 	"starcast/federation/source"
+	"starcast/internal/stack"
 	"starcast/internal/vector"
 	"starcast/joinexec"
 	"starcast/joinexec/expr"
@@ -109,7 +110,10 @@ func (r *run) scanShards(ctx context.Context, b builds, emit Emit) error {
 	live := slices.DeleteFunc(slices.Clone(tasks), func(t *shardTask) bool { return t.copy != nil })
 	group, ctx := errgroup.WithContext(ctx)
 	for _, t := range live {
-		group.Go(func() error { return r.scanLive(ctx, t, b, len(live)+r.Beside, emit) })
+		group.Go(func() error {
+			stack.Reserve()
+			return r.scanLive(ctx, t, b, len(live)+r.Beside, emit)
+		})
 	}
 	var copies joinexec.Input
 	for _, t := range tasks {
@@ -119,7 +123,10 @@ func (r *run) scanShards(ctx context.Context, b builds, emit Emit) error {
 		}
 	}
 	if len(live) < len(tasks) {
-		group.Go(func() error { return r.chain(ctx, r.direct(), 0, b, copies, emit) })
+		group.Go(func() error {
+			stack.Reserve()
+			return r.chain(ctx, r.direct(), 0, b, copies, emit)
+		})
 	}
 	err = group.Wait()
 	for _, t := range tasks {
