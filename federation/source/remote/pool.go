@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+
+	"starcast/internal/stack"
 )
 
 // maxIdle is how long an unused connection is kept.
@@ -81,6 +83,10 @@ func (p *Pool[C]) BeginInSlot(ctx context.Context, start func(C) error) (none C,
 	c, err := p.protocol.Connect(ctx)
 	if err != nil {
 		p.Slots.Release(1)
+		// A dialer can meet ctx's deadline before ctx does, and the caller would blame the server.
+		if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) {
+			<-ctx.Done()
+		}
 		return none, err
 	}
 	if err := start(c); err != nil {
@@ -126,7 +132,10 @@ func (p *Pool[C]) Spawn(chore func()) bool {
 	if p.Life.Err() != nil {
 		return false
 	}
-	p.chores.Go(chore)
+	p.chores.Go(func() {
+		stack.Reserve()
+		chore()
+	})
 	return true
 }
 
