@@ -55,6 +55,20 @@ func layoutOf(t sqltype.Type) layout {
 	return layoutBytes
 }
 
+// noWidth is the width of values that differ in size. Few have this one.
+const noWidth = math.MaxInt32
+
+// width returns the size of the commonest layouts' values, or noWidth.
+func (l layout) width() int32 {
+	switch l {
+	case layoutInt4:
+		return 4
+	case layoutInt8, layoutFloat8:
+		return 8
+	}
+	return noWidth
+}
+
 // Append adds a value in binary format to the flat vector v of type t. The
 // value is never NULL: a nil slice is an empty value.
 func Append(v *vector.Vector, t sqltype.Type, value []byte) error {

@@ -10,19 +10,52 @@ import (
 	"starcast/internal/vector"
 )
 
+// cell is a value as it goes into a row: after its length, or else escaped and
+// before its delimiter. The last byte is its size, so that a cell can be moved
+// whole whatever it holds. One that is long has its place in grid.long instead.
+type cell [32]byte
+
 const (
-	// slack is the room that follows a buffer's contents, so that short values
-	// can be moved as whole words.
-	slack = 32
-	// longestInteger is the most bytes that the cell of an integer takes.
-	longestInteger = 4 + 20
+	sizeByte = len(cell{}) - 1
+	longCell = 0xff
+	// gridCells is about how many cells are made before they are put into rows, so
+	// that they stay in the fastest cache.
+	gridCells = 512
+	// maxWords is the largest dictionary whose cells are kept.
+	maxWords = 1 << 15
 )
 
-// cells are values as they go into rows: each after its length, or else escaped
-// and before its delimiter. Cell i is data[ends[i]:ends[i+1]].
-type cells struct {
-	data []byte
-	ends []int
+// grid is the cells of some rows, row by row.
+type grid struct {
+	cells []cell
+	long  []byte
+}
+
+// take makes a cell of the end of g.long.
+func (g *grid) take(c *cell, from int) {
+	if size := len(g.long) - from; size <= sizeByte {
+		copy(c[:], g.long[from:])
+		c[sizeByte], g.long = byte(size), g.long[:from]
+		return
+	}
+	binary.LittleEndian.PutUint64(c[:], uint64(from))
+	binary.LittleEndian.PutUint64(c[8:], uint64(len(g.long)))
+	c[sizeByte] = longCell
+}
+
+// put writes cells at dst[at:], and returns their end. There must be room for the
+// whole of each.
+func (g *grid) put(dst []byte, at int, cells []cell) int {
+	for i := range cells {
+		c := &cells[i]
+		if size := c[sizeByte]; size != longCell {
+			*(*cell)(dst[at : at+len(c)]) = *c
+			at += int(size)
+		} else {
+			at += copy(dst[at:], g.long[binary.LittleEndian.Uint64(c[:]):binary.LittleEndian.Uint64(c[8:])])
+		}
+	}
+	return at
 }
 
 // shape names the loops that write a column without a call for each value.
@@ -45,15 +78,10 @@ type columnWriter struct {
 	ending byte
 	force  bool
 
-	// Row i of the current rows is cell codes[i] of shown, or without codes cell i.
-	shown *cells
-	codes []uint32
-
-	own cells
-	// words has the cells of dictionary, once it has been used for as many rows as
-	// it has values. Until then it is empty, and used counts them.
+	// words has the cells of dictionary, once used has counted as many rows as it
+	// has values. It is of no use if any is long.
 	dictionary *vector.Vector
-	words      cells
+	words      grid
 	used       int
 }
 
@@ -71,68 +99,77 @@ func shapeOf(t sqltype.Type, format int16) shape {
 	return anyShape
 }
 
-// show makes some rows of v the current ones.
-func (w *columnWriter) show(v *vector.Vector, from, to int) {
-	if v.Kind == vector.Dict && len(v.Nulls) == 0 {
-		if v.Values != w.dictionary {
-			w.dictionary, w.words.ends, w.used = v.Values, w.words.ends[:0], 0
-		}
-		if w.used += to - from; len(w.words.ends) == 0 && w.used >= v.Values.Len() && v.Values.Size() <= batchBytes {
-			w.write(&w.words, v.Values, 0, v.Values.Len())
-		}
-		if len(w.words.ends) > 0 {
-			w.shown, w.codes = &w.words, v.Codes[from:to]
+// fill puts rows of v, from the given one on, in every stride'th of some of g's cells.
+func (w *columnWriter) fill(g *grid, cells []cell, stride int, v *vector.Vector, from, to int) {
+	switch {
+	case len(v.Nulls) > 0 && slices.Contains(v.Nulls[from:to], true):
+	case v.Kind == vector.Dict:
+		if words := w.wordsOf(v.Values, to-from); words != nil {
+			for i, code := range v.Codes[from:to] {
+				cells[i*stride] = words[code]
+			}
 			return
 		}
-	}
-	w.write(&w.own, v, from, to)
-	w.shown, w.codes = &w.own, nil
-}
-
-// write replaces the contents of c.
-func (w *columnWriter) write(c *cells, v *vector.Vector, from, to int) {
-	c.ends = slices.Grow(c.ends[:0], to-from+1)[:to-from+1]
-	data, ends := c.data[:0], c.ends[1:]
-	switch {
-	case v.Kind == vector.Dict || len(v.Nulls) > 0 && slices.Contains(v.Nulls[from:to], true):
-		data = w.writeAny(data, ends, v, from)
 	case w.shape == digitsShape:
-		data = w.writeDigits(data, ends, v.Ints[from:to])
+		w.fillDigits(cells, stride, v.Ints[from:to])
+		return
 	case w.shape == verbatimShape && w.needsNoCare(v, from, to):
-		data = w.writeVerbatim(data, ends, v.Data, v.Offsets[from:to+1])
+		done := w.fillVerbatim(cells, stride, v.Data, v.Offsets[from:to+1])
+		cells, from = cells[min(done*stride, len(cells)):], from+done
 	case w.shape == int4Shape:
 		for i, n := range v.Ints[from:to] {
-			data = binary.BigEndian.AppendUint64(data, 4<<32|uint64(uint32(n)))
-			ends[i] = len(data)
+			c := &cells[i*stride]
+			binary.BigEndian.PutUint64(c[:], 4<<32|uint64(uint32(n)))
+			c[sizeByte] = 4 + 4
 		}
+		return
 	case w.shape == int8Shape:
 		for i, n := range v.Ints[from:to] {
-			data = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint32(data, 8), uint64(n))
-			ends[i] = len(data)
+			c := &cells[i*stride]
+			binary.BigEndian.PutUint32(c[:], 8)
+			binary.BigEndian.PutUint64(c[4:], uint64(n))
+			c[sizeByte] = 4 + 8
 		}
-	default:
-		data = w.writeAny(data, ends, v, from)
+		return
 	}
-	c.data = slices.Grow(data, slack)
+	for i := range to - from {
+		start := len(g.long)
+		g.long = w.appendAny(g.long, v, from+i)
+		g.take(&cells[i*stride], start)
+	}
 }
 
-func (w *columnWriter) writeAny(data []byte, ends []int, column *vector.Vector, from int) []byte {
-	for i := range ends {
-		switch v, at, ok := locate(column, from+i); {
-		case w.lines != nil && ok:
-			data = append(w.lines.protect(w.printer(data, v, at), len(data), w.force), w.ending)
-		case w.lines != nil:
-			data = append(append(data, w.lines.null...), w.ending)
-		case ok:
-			start := len(data)
-			data = w.printer(append(data, 0, 0, 0, 0), v, at)
-			binary.BigEndian.PutUint32(data[start:], uint32(len(data)-start-4))
-		default:
-			data = append(data, 0xff, 0xff, 0xff, 0xff)
-		}
-		ends[i] = len(data)
+// wordsOf returns the cells of a dictionary's values, or nil if they are not worth keeping.
+func (w *columnWriter) wordsOf(values *vector.Vector, rows int) []cell {
+	words, count := &w.words, values.Len()
+	if values != w.dictionary {
+		w.dictionary, w.used, words.cells, words.long = values, 0, words.cells[:0], words.long[:0]
 	}
-	return data
+	w.used += rows
+	if len(words.cells) == 0 && w.used >= count && count <= maxWords && values.Size() <= int64(count*len(cell{})) {
+		words.cells = slices.Grow(words.cells, count)[:count]
+		w.fill(words, words.cells, 1, values, 0, count)
+	}
+	if len(words.cells) == 0 || len(words.long) > 0 {
+		return nil
+	}
+	return words.cells
+}
+
+func (w *columnWriter) appendAny(data []byte, column *vector.Vector, row int) []byte {
+	v, at, ok := locate(column, row)
+	start := len(data)
+	switch {
+	case w.lines != nil && ok:
+		return append(w.lines.protect(w.printer(data, v, at), start, w.force), w.ending)
+	case w.lines != nil:
+		return append(append(data, w.lines.null...), w.ending)
+	case ok:
+		data = w.printer(append(data, 0, 0, 0, 0), v, at)
+		binary.BigEndian.PutUint32(data[start:], uint32(len(data)-start-4))
+		return data
+	}
+	return append(data, 0xff, 0xff, 0xff, 0xff)
 }
 
 // locate finds a row in a flat vector; ok is false for NULL.
@@ -151,30 +188,24 @@ func (w *columnWriter) framing() (before, after int) {
 	return 4, 0
 }
 
-func (w *columnWriter) writeDigits(data []byte, ends []int, numbers []int64) []byte {
+func (w *columnWriter) fillDigits(cells []cell, stride int, numbers []int64) {
 	const zeros, eight = 0x3030303030303030, 100_000_000
-	data = slices.Grow(data, len(numbers)*longestInteger+slack)
-	data = data[:cap(data)]
 	before, after := w.framing()
-	at, ending := 0, w.ending
+	before, ending := before&4, w.ending // The mask spares checks of bounds.
 	for i, n := range numbers {
-		cell := (*[slack]byte)(data[at:])
-		value, size := cell[before:], 0
+		c := &cells[i*stride]
+		var size int
 		if uint64(n) < eight {
 			digits := eightDigits(uint64(n))
-			skipped := bits.TrailingZeros64(digits|1<<56) &^ 7
-			binary.LittleEndian.PutUint64(value, (digits|zeros)>>(skipped&63))
+			skipped := bits.TrailingZeros64(digits|1<<56) & 56
 			size = 8 - skipped>>3
-		} else {
-			size = len(strconv.AppendInt(value[:0], n, 10))
+			binary.BigEndian.PutUint32(c[:], uint32(size))
+			binary.LittleEndian.PutUint64(c[before:before+8], (digits|zeros)>>skipped)
+		} else if size = len(strconv.AppendInt(c[before:before], n, 10)); before > 0 {
+			binary.BigEndian.PutUint32(c[:], uint32(size))
 		}
-		if value[size] = ending; before > 0 {
-			binary.BigEndian.PutUint32(cell[:], uint32(size))
-		}
-		at += before + size + after
-		ends[i] = at
+		c[(before+size)&sizeByte], c[sizeByte] = ending, byte(before+size+after)
 	}
-	return data[:at]
 }
 
 // eightDigits returns the decimal digits of n, below 10^8, the first in the lowest
@@ -201,27 +232,30 @@ func (w *columnWriter) needsNoCare(v *vector.Vector, from, to int) bool {
 	return !w.lines.hasSpecial(v.Data[v.Offsets[from]:v.Offsets[to]])
 }
 
-func (w *columnWriter) writeVerbatim(data []byte, ends []int, text []byte, offsets []int32) []byte {
+// fillVerbatim stops before a long value, and returns the number of cells that it has filled.
+func (w *columnWriter) fillVerbatim(cells []cell, stride int, text []byte, offsets []int32) int {
 	before, after := w.framing()
-	data = slices.Grow(data, int(offsets[len(ends)]-offsets[0])+len(ends)*(before+after)+slack)
-	data = data[:cap(data)]
-	at := 0
-	for i := range ends {
+	for i := range len(offsets) - 1 {
 		start, size := int(offsets[i]), int(offsets[i+1]-offsets[i])
-		binary.BigEndian.PutUint32(data[at:], uint32(size))
-		at += before
-		move(data[at:], text[start:], size)
-		data[at+size] = w.ending
-		at += size + after
-		ends[i] = at
+		if before+size+after > sizeByte {
+			return i
+		}
+		c := &cells[i*stride]
+		binary.BigEndian.PutUint32(c[:], uint32(size))
+		move(c[before:], text[start:], size)
+		c[before+size] = w.ending
+		c[sizeByte] = byte(before + size + after)
 	}
-	return data[:at]
+	return len(offsets) - 1
 }
 
-// move copies size bytes. It may overwrite up to slack bytes of dst.
+// shortMove is the bytes that move copies at least, so dst must have room for them.
+const shortMove = 16
+
+// move copies size bytes, without a call if they are few.
 func move(dst, src []byte, size int) {
-	if size <= 16 && len(src) >= 16 {
-		*(*[16]byte)(dst) = [16]byte(src)
+	if size <= shortMove && len(src) >= shortMove {
+		*(*[shortMove]byte)(dst) = [shortMove]byte(src)
 	} else {
 		copy(dst, src[:size])
 	}

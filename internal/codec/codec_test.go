@@ -211,7 +211,7 @@ func TestRandomNumbers(t *testing.T) {
 // Columns without NULLs have loops of their own.
 func TestColumnsWithoutNulls(t *testing.T) {
 	conn := connect(t)
-	const sql = `SELECT (10 ^ (i % 19))::int8 * (i % 9 - 4) + i % 3 - 1, (i * 99991::int8 % 100000007)::int4, repeat('é', i % 23) || CASE i WHEN 2500 THEN '\,' ELSE '' END
+	const sql = `SELECT (10 ^ (i % 19))::int8 * (i % 9 - 4) + i % 3 - 1, (i * 99991::int8 % 100000007)::int4, repeat('é', i % (i / 200 + 1)) || CASE i WHEN 2500 THEN '\,' ELSE '' END
 		FROM generate_series(1, 5000) i`
 	types := []sqltype.Type{sqltype.Int8, sqltype.Int4, sqltype.Text}
 	checkDataRows(t, conn, types, sqltype.DefaultSettings, sql)

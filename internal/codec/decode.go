@@ -1,8 +1,6 @@
 package codec
 
 import (
-	"encoding/binary"
-
 	"starcast/internal/sqlerr"
 	"starcast/internal/sqltype"
 	"starcast/internal/vector"
@@ -47,47 +45,11 @@ func (d *RowDecoder) Row(values [][]byte) error {
 		}
 		size += len(value)
 	}
-	return d.endRow(size)
+	return d.endRows(1, size)
 }
 
-// fields adds the length-prefixed fields of one row, which start at b[at], and
-// returns where they end. If that is beyond b it adds nothing, and the result
-// is a lower bound.
-func (d *RowDecoder) fields(b []byte, at int) (int, error) {
-	columns := d.batch.Columns[:len(d.layouts)]
-	for i, l := range d.layouts {
-		if at += 4; at > len(b) {
-			return d.undo(at), nil
-		}
-		v, size := columns[i], int(int32(binary.BigEndian.Uint32(b[at-4:])))
-		switch {
-		case size > len(b)-at:
-			return d.undo(at + size), nil
-		case size == 4 && l == layoutInt4: // keys and dates, spared the call below
-			v.AppendInt(int64(int32(binary.BigEndian.Uint32(b[at:]))))
-		case size == 8 && l == layoutInt8:
-			v.AppendInt(int64(binary.BigEndian.Uint64(b[at:])))
-		case size == -1:
-			v.AppendNull()
-			continue
-		case size < 0 || !l.decode(v, b[at:at+size]):
-			return 0, wrongField(i, size)
-		}
-		at += size
-	}
-	return at, nil
-}
-
-// undo drops an incomplete row and returns end.
-func (d *RowDecoder) undo(end int) int {
-	for _, v := range d.batch.Columns {
-		v.Truncate(d.batch.Rows)
-	}
-	return end
-}
-
-func (d *RowDecoder) endRow(size int) error {
-	d.batch.Rows++
+func (d *RowDecoder) endRows(count, size int) error {
+	d.batch.Rows += count
 	if d.bytes += size; d.batch.Rows < vector.BatchSize && d.bytes < batchBytes {
 		return nil
 	}
@@ -124,87 +86,4 @@ func wrongField(column, size int) error {
 
 func malformed(format string, args ...any) *sqlerr.Error {
 	return sqlerr.New(sqlerr.InvalidBinaryRepresentation, format, args...)
-}
-
-// copyHeader starts a binary COPY stream: a signature, no flags, no extension.
-const copyHeader = "PGCOPY\n\xff\r\n\x00" + "\x00\x00\x00\x00" + "\x00\x00\x00\x00"
-
-// CopyDecoder turns a binary COPY stream, split anywhere, into batches, which
-// it lends to emit. After an error it must not be used again.
-type CopyDecoder struct {
-	rows           RowDecoder
-	started, ended bool
-	// pending is an incomplete row, not worth another try below need bytes.
-	pending []byte
-	need    int
-}
-
-// NewCopyDecoder returns a decoder for rows of the given types.
-func NewCopyDecoder(types []sqltype.Type, emit func(*vector.Batch) error) *CopyDecoder {
-	return &CopyDecoder{rows: *NewRowDecoder(types, emit)}
-}
-
-// Rows returns the number of rows decoded so far.
-func (d *CopyDecoder) Rows() int64 { return d.rows.Rows() }
-
-// Write decodes the next part of the stream. It returns emit's errors unchanged.
-func (d *CopyDecoder) Write(p []byte) (int, error) {
-	b := p
-	if len(d.pending) > 0 {
-		d.pending = append(d.pending, p...)
-		if b = d.pending; len(b) < d.need {
-			return len(p), nil
-		}
-	}
-	for len(b) > 0 {
-		size, err := d.next(b)
-		if err != nil {
-			return 0, err
-		}
-		if size > len(b) {
-			d.need = size
-			break
-		}
-		b = b[size:]
-	}
-	d.pending = append(d.pending[:0], b...)
-	return len(p), nil
-}
-
-// next decodes the header, row or trailer at the start of b and returns its
-// size. If that is more than len(b) it is a lower bound, and nothing was done.
-func (d *CopyDecoder) next(b []byte) (int, error) {
-	switch {
-	case d.ended:
-		return 0, malformed("received copy data after EOF marker")
-	case !d.started:
-		if d.started = len(b) >= len(copyHeader); d.started && string(b[:len(copyHeader)]) != copyHeader {
-			return 0, malformed("COPY file signature not recognized")
-		}
-		return len(copyHeader), nil
-	case len(b) < 2:
-		return 2, nil
-	}
-	if count := int(int16(binary.BigEndian.Uint16(b))); count != len(d.rows.layouts) {
-		if d.ended = count == -1; d.ended {
-			return 2, nil
-		}
-		return 0, d.rows.wrongCount(count)
-	}
-	size, err := d.rows.fields(b, 2)
-	if err != nil || size > len(b) {
-		return size, err
-	}
-	return size, d.rows.endRow(size)
-}
-
-// Flush emits the complete rows that are waiting, if there are any.
-func (d *CopyDecoder) Flush() error { return d.rows.Flush() }
-
-// Close emits the last rows. It fails if the stream was cut short.
-func (d *CopyDecoder) Close() error {
-	if !d.ended {
-		return malformed("unexpected EOF in COPY data")
-	}
-	return d.Flush()
 }

@@ -65,6 +65,7 @@ type CopyOptions struct {
 // for concurrent use.
 type RowEncoder struct {
 	columns []columnWriter
+	grid    grid
 	message byte // the type of the message around each row; 0 for none
 	binary  bool // the stream is binary COPY
 	lines   *lineWriter
@@ -149,20 +150,18 @@ func (e *RowEncoder) Append(dst []byte, b *vector.Batch) []byte {
 	return e.AppendRows(dst, b, 0, b.Rows)
 }
 
-// chunkRows is how many rows are printed a column at a time before they are put
-// together, so that their cells stay in the fastest cache.
-const chunkRows = 256
-
 // AppendRows appends the rows of b from from up to to.
 func (e *RowEncoder) AppendRows(dst []byte, b *vector.Batch, from, to int) []byte {
+	g, stride := &e.grid, len(e.columns)
 	for from < to {
 		// The one row that may carry the signature goes by itself.
-		start, signed, rows := len(dst), e.unsigned, min(chunkRows, to-from)
+		start, signed, rows := len(dst), e.unsigned, min(gridCells/max(stride, 1)+1, to-from)
 		if signed {
 			rows = 1
 		}
+		g.cells, g.long = slices.Grow(g.cells[:0], rows*stride)[:rows*stride], g.long[:0]
 		for i := range e.columns {
-			e.columns[i].show(b.Columns[i], from, from+rows)
+			e.columns[i].fill(g, g.cells[i:], stride, b.Columns[i], from, from+rows)
 		}
 		if dst, from = e.assemble(dst, rows), from+rows; signed {
 			dst = e.end(slices.Insert(dst, start+e.framing(), []byte(copyHeader)...), start)
@@ -180,7 +179,7 @@ func (e *RowEncoder) framing() int {
 	return 5
 }
 
-// assemble appends the columns' current rows.
+// assemble appends the rows of the grid.
 func (e *RowEncoder) assemble(dst []byte, rows int) []byte {
 	// Every row starts with some of these bytes.
 	var lead [8]byte
@@ -194,31 +193,13 @@ func (e *RowEncoder) assemble(dst []byte, rows int) []byte {
 		lead[framing] = '\n'
 		leading++
 	}
-	size := rows*leading + slack
-	for i := range columns {
-		c := columns[i].shown
-		if columns[i].codes == nil {
-			size += len(c.data)
-		}
-		for _, code := range columns[i].codes {
-			size += c.ends[code+1] - c.ends[code]
-		}
-	}
-	at := len(dst)
-	dst = slices.Grow(dst, size)[:at+size]
+	g, at := &e.grid, len(dst)
+	dst = slices.Grow(dst, rows*len(lead)+len(g.cells)*len(cell{})+len(g.long))
+	dst = dst[:cap(dst)]
 	for row := range rows {
 		start := at
 		*(*[8]byte)(dst[at:]) = lead
-		at += leading
-		for i := range columns {
-			c, cell := columns[i].shown, row
-			if codes := columns[i].codes; codes != nil {
-				cell = int(codes[row])
-			}
-			from, to := c.ends[cell], c.ends[cell+1]
-			move(dst[at:], c.data[from:cap(c.data)], to-from)
-			at += to - from
-		}
+		at = g.put(dst, at+leading, g.cells[row*len(columns):(row+1)*len(columns)])
 		if framing > 0 {
 			binary.BigEndian.PutUint32(dst[start+1:], uint32(at-start-1))
 		}

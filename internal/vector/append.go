@@ -190,19 +190,6 @@ func appendSparse[T any](dst []T, n int, src []T, more int, usual T) []T {
 	return pad(append(pad(dst, n, usual), src...), n+more, usual)
 }
 
-// Truncate drops the rows after the first n.
-func (v *Vector) Truncate(n int) {
-	if n >= v.Len() {
-		return
-	}
-	if v.Kind == Bytes {
-		v.Data, v.Offsets = v.Data[:v.Offsets[n]], v.Offsets[:n+1]
-	}
-	v.Nulls, v.Scales = v.Nulls[:min(n, len(v.Nulls))], v.Scales[:min(n, len(v.Scales))]
-	v.Ints, v.Floats = v.Ints[:min(n, len(v.Ints))], v.Floats[:min(n, len(v.Floats))]
-	v.Codes = v.Codes[:min(n, len(v.Codes))]
-}
-
 // Slice returns a read-only view of the rows from from up to to.
 func (v *Vector) Slice(from, to int) *Vector {
 	s := &Vector{Kind: v.Kind, Numeric: v.Numeric, Scale: v.Scale, Nulls: window(v.Nulls, from, to)}

@@ -58,10 +58,6 @@ func TestEditsKeepValuesAndScales(t *testing.T) {
 				}
 				want = append(want, texts...)
 			},
-			"truncate": func(t *rapid.T) {
-				want = want[:rapid.IntRange(0, len(want)).Draw(t, "rows")]
-				v.Truncate(len(want))
-			},
 			"slice": func(t *rapid.T) {
 				from := rapid.IntRange(0, len(want)).Draw(t, "from")
 				v, want = v.Slice(from, len(want)).Clone(), want[from:]
