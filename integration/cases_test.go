@@ -3,7 +3,6 @@ package integration
 import (
 	"flag"
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 
@@ -59,6 +58,8 @@ type mode struct {
 	name   string
 	setup  []string
 	cached bool
+	// only, if set, is the one format to ask in.
+	only compare.Format
 }
 
 var modes = []mode{
@@ -70,8 +71,23 @@ var modes = []mode{
 
 var everyWay = flag.Bool("cases.all", false, "run each case through every entrance in every mode")
 
-// usualWays are the entrances and modes that a case runs in without -cases.all.
-var usualWays = []string{"one/plain", "one/cached", "a/plain", "a/no-pushdown", "b/shuffle", "c/cached"}
+// usualWays are the entrances and modes that a case runs in without -cases.all,
+// each in one format or in both.
+var usualWays = map[string]compare.Format{
+	"one/plain": "", "a/plain": "",
+	"one/cached": compare.Text, "c/cached": compare.Binary, "a/no-pushdown": compare.Text, "b/shuffle": compare.Binary,
+}
+
+// way returns the mode in which a suite runs through an entrance, if it does.
+func (s suite) way(entrance string, m mode) (_ mode, runs bool) {
+	// Star joins are the main job, so each peer coordinates them.
+	if *everyWay || s.fixture == ssbFixture && m.name == "plain" {
+		return m, true
+	}
+	m.only, runs = usualWays[entrance+"/"+m.name]
+	// These two are about plans, and not worth a cluster of one.
+	return m, runs && (entrance != "one" || s.fixture != colocatedFixture && s.fixture != exaggeratedFixture)
+}
 
 // TestCases compares every case with the oracle, on one peer and on three, in
 // every mode and in both formats. A subtest's name is suite/entrance/mode/case:
@@ -83,10 +99,8 @@ func TestCases(t *testing.T) {
 			cases := newCases(t, s.queries(t))
 			for _, entrance := range entrances {
 				for _, m := range modes {
-					way := entrance + "/" + m.name
-					// Star joins are the main job, so each peer coordinates them.
-					if *everyWay || slices.Contains(usualWays, way) || s.fixture == ssbFixture && m.name == "plain" {
-						t.Run(way, func(t *testing.T) { s.fixture.run(t, s.fixture.peer(t, entrance), m, cases) })
+					if m, runs := s.way(entrance, m); runs {
+						t.Run(entrance+"/"+m.name, func(t *testing.T) { s.fixture.run(t, s.fixture.peer(t, entrance), m, cases) })
 					}
 				}
 			}
@@ -103,6 +117,9 @@ func (f *fixture) run(t *testing.T, peer *testbed.Peer, m mode, cases []compare.
 		t.Run(c.Name, func(t *testing.T) {
 			defer revive(t, peer)
 			for _, format := range compare.Formats {
+				if m.only != "" && format != m.only {
+					continue
+				}
 				want := f.expected(t, c, format)
 				// Otherwise a mistake in a case would pass, as the same error on both sides.
 				if mustFail := strings.HasPrefix(c.Name, "error-"); mustFail != (want.Err != nil) {

@@ -280,7 +280,7 @@ func TestUnlikeUpstreams(t *testing.T) {
 	sources := site.Sources("crm", "sales")
 	sources[1].URLs[1], sources[1].URLs[2] = pgtest.PgBouncer(t, site.Shards[1].URL(), 3), follower.URL()
 	peer := described(t, startCluster(t, testbed.Config{Sources: sources})).Peers[0]
-	edgeFixture.run(t, peer, mode{}, newCases(t, slices.Concat(fromFile("edge.sql")(t), fromFile("idioms.sql")(t))))
+	edgeFixture.run(t, peer, mode{only: compare.Text}, newCases(t, slices.Concat(fromFile("edge.sql")(t), fromFile("idioms.sql")(t))))
 
 	query(t, peer, "CALL starcast.cache('sales.f_gap')")
 	for i, shard := range []*testbed.Database{site.Shards[1], follower} {

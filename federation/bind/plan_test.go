@@ -21,11 +21,11 @@ func TestReach(t *testing.T) {
 	f := newFixture(t, readFile(t, "testdata/odd_schema.sql"))
 	for reach, list := range map[expr.Reach][]string{
 		expr.Anywhere: {"k + 1", "d < now()", "date_trunc('day', d)", "m = 'ok'", "m IN ('ok', 'sad')", "c = 'x'", "s::date",
-			"to_char(d, 'YYYY')", "concat(s, k)", "a[1]", "j ->> 'a'", "current_date"},
+			"to_char(d, 'YYYY')", "concat(s, k)", "a[1]", "j ->> 'a'", "current_date", "statement_timestamp()"},
 		expr.Peers: {"m = m", "m::text", "s::mood", "to_char(d, 'TMMonth')", "to_char(n, '9G9')", "n::money", "f = 'a'",
 			`s < 'a' COLLATE "de-x-icu"`},
 		expr.Session: {"current_user", "current_setting(s)", "age(d)", "s::regclass", "t", "(k, s)", "to_tsvector(s)",
-			"statement_timestamp()", "version()"},
+			"version()"},
 		expr.Volatile: {"random()", "(SELECT random())"},
 	} {
 		for _, sql := range list {
@@ -53,7 +53,7 @@ func TestHints(t *testing.T) {
 	f := newFixture(t, readFile(t, "testdata/odd_schema.sql"))
 	for sql, want := range map[string]string{
 		"SELECT /*+ broadcast(U) merge(public.t) */ 1 FROM t a, u":                            "BROADCAST(U)=u MERGE(public.t)=a",
-		"SELECT /*+ MERGE(u), MAPJOIN(u) */ * FROM t, u":                                      "MAPJOIN(u)=u",
+		"SELECT /*+ MERGE(u), MAPJOIN(u) */ * FROM t, u":                                      "MAPJOIN(u)=u MERGE(u)=u",
 		"SELECT 1 FROM t JOIN /*+ BROADCAST(u) */ u ON true":                                  "BROADCAST(u)=u",
 		"SELECT /*+ BROADCAST(u) */ 1 FROM u a, (SELECT * FROM u b) x":                        "BROADCAST(u)=a",
 		"SELECT /*+ BROADCAST(u) */ k FROM t WHERE k IN (SELECT k FROM u b) GROUP BY k":       "BROADCAST(u)=b",

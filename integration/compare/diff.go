@@ -81,8 +81,12 @@ func (c comparer) firstDifference(want, got Row) int {
 		if compareValues(want[i], got[i]) == 0 {
 			continue
 		}
-		// NULL, NaN, infinities and other spellings of one number fail this test.
 		a, b := c.float(want[i]), c.float(got[i])
+		// The sign of a NaN depends on the order of the terms too.
+		if c.tolerances[i] > 0 && want[i] != nil && got[i] != nil && math.IsNaN(a) && math.IsNaN(b) {
+			continue
+		}
+		// NULL, infinities and other spellings of one number fail this test.
 		if a != b && math.Abs(a-b) <= c.tolerances[i]*min(math.Abs(a), math.Abs(b)) && !math.IsInf(a-b, 0) {
 			continue
 		}
