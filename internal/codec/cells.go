@@ -25,6 +25,13 @@ const (
 	maxWords = 1 << 15
 )
 
+// set copies by halves, since assigning a whole cell compiles to a call.
+func (c *cell) set(from *cell) {
+	const half = len(c) / 2
+	*(*[half]byte)(c[:half]) = [half]byte(from[:half])
+	*(*[half]byte)(c[half:]) = [half]byte(from[half:])
+}
+
 // grid is the cells of some rows, row by row.
 type grid struct {
 	cells []cell
@@ -49,7 +56,7 @@ func (g *grid) put(dst []byte, at int, cells []cell) int {
 	for i := range cells {
 		c := &cells[i]
 		if size := c[sizeByte]; size != longCell {
-			*(*cell)(dst[at : at+len(c)]) = *c
+			(*cell)(dst[at : at+len(c)]).set(c)
 			at += int(size)
 		} else {
 			at += copy(dst[at:], g.long[binary.LittleEndian.Uint64(c[:]):binary.LittleEndian.Uint64(c[8:])])
@@ -106,7 +113,7 @@ func (w *columnWriter) fill(g *grid, cells []cell, stride int, v *vector.Vector,
 	case v.Kind == vector.Dict:
 		if words := w.wordsOf(v.Values, to-from); words != nil {
 			for i, code := range v.Codes[from:to] {
-				cells[i*stride] = words[code]
+				cells[i*stride].set(&words[code])
 			}
 			return
 		}
@@ -196,7 +203,7 @@ func (w *columnWriter) fillDigits(cells []cell, stride int, numbers []int64) {
 		c := &cells[i*stride]
 		var size int
 		if uint64(n) < eight {
-			digits := eightDigits(uint64(n))
+			digits := uint64(fourDigits[uint32(n)/10_000]) | uint64(fourDigits[uint32(n)%10_000])<<32
 			skipped := bits.TrailingZeros64(digits|1<<56) & 56
 			size = 8 - skipped>>3
 			binary.BigEndian.PutUint32(c[:], uint32(size))
@@ -208,16 +215,13 @@ func (w *columnWriter) fillDigits(cells []cell, stride int, numbers []int64) {
 	}
 }
 
-// eightDigits returns the decimal digits of n, below 10^8, the first in the lowest
-// byte. Each step halves all the groups of digits at once.
-func eightDigits(n uint64) uint64 {
-	high := n * 109951163 >> 40 // n / 10000
-	fours := high | (n-high*10000)<<32
-	high = fours * 10486 >> 20 & 0x7f_0000007f // each / 100
-	twos := high | (fours-high*100)<<16
-	high = twos * 103 >> 10 & 0xf_000f_000f_000f // each / 10
-	return high | (twos-high*10)<<8
-}
+// fourDigits has the decimal digits of each number below 10,000, the first in the lowest byte.
+var fourDigits = func() (table [10_000]uint32) {
+	for n := range uint32(len(table)) {
+		table[n] = n/1000 | n/100%10<<8 | n/10%10<<16 | n%10<<24
+	}
+	return table
+}()
 
 // needsNoCare reports whether some rows of text can do without quotes and escapes.
 func (w *columnWriter) needsNoCare(v *vector.Vector, from, to int) bool {
