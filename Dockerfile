@@ -1,6 +1,6 @@
 # One peer, with the PostgreSQL that it runs as its companion.
 #
-# Both images must have apt, and BASE_IMAGE a C library no older than BUILD_IMAGE's.
+# BASE_IMAGE must have apt, and a C library no older than BUILD_IMAGE's.
 ARG BUILD_IMAGE=golang:1.26-bookworm
 ARG BASE_IMAGE=debian:trixie-slim
 

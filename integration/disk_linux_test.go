@@ -30,7 +30,7 @@ func TestFullDiskFailsOnlyItsQuery(t *testing.T) {
 	ballast, err := os.Create(filepath.Join(disk, "ballast"))
 	check(t, err)
 	defer ballast.Close()
-	check(t, unix.Fallocate(int(ballast.Fd()), 0, 0, int64(space.Bavail)*int64(space.Bsize)-36<<20))
+	check(t, unix.Fallocate(int(ballast.Fd()), 0, 0, int64(space.Bavail)*space.Bsize-36<<20))
 
 	const sort = "SELECT left(note, 4) FROM event ORDER BY note OFFSET 199999"
 	for _, sql := range []string{
