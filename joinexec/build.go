@@ -286,7 +286,7 @@ func isDense(keys []*vector.Vector) bool {
 // and compare the others costs less than to hash them all.
 func loneKey(probe *Probe, keys []*vector.Vector) int {
 	if probe.Kind != Inner || probe.Track || len(keys) < 2 || keys[0].Len() == 0 ||
-		slices.ContainsFunc(probe.Keys, func(k Key) bool { return k.NullSafe || k.Build.Op != expr.OpColumn }) {
+		slices.ContainsFunc(probe.Keys, func(k Key) bool { return k.NullSafe || eval.CanFail(k.Build) }) {
 		return -1
 	}
 	return slices.IndexFunc(keys, func(key *vector.Vector) bool {

@@ -137,10 +137,14 @@ func truePositions(v *vector.Vector, n int, dst []uint32) []uint32 {
 	var kept int64
 	switch {
 	case v.Kind == vector.Dict:
-		values := v.Values
+		values, nulls := v.Values.Ints, v.Values.Nulls
 		for i, code := range v.Codes {
+			value := values[code]
+			if int(code) < len(nulls) {
+				value &^= bit(nulls[code])
+			}
 			dst[kept] = uint32(i)
-			kept += values.Ints[code] & bit(len(values.Nulls) == 0 || !values.Nulls[code])
+			kept += value & 1
 		}
 	case len(v.Ints) != n:
 		return sequence(dst, n*int(bit(!v.IsNull(0) && v.Ints[0] != 0)))

@@ -80,12 +80,16 @@ func Coalesce(value, fallback *Expr) *Expr {
 // IsTrue tests a condition, taking NULL for false.
 func IsTrue(e *Expr) *Expr { return &Expr{Op: OpIsTrue, Type: sqltype.Bool, Args: []*Expr{e}} }
 
-// Integer returns the value of a bigint constant that is not NULL.
+// Integer returns the value of an integer constant that is not NULL.
 func (e *Expr) Integer() (n int64, ok bool) {
-	if e == nil || e.Op != OpConst || e.Null || e.Type.OID != sqltype.Int8OID {
+	if e == nil || e.Op != OpConst || e.Null || !e.Type.IsInteger() {
 		return 0, false
 	}
-	return int64(binary.BigEndian.Uint64(e.Value)), true
+	n = int64(int8(e.Value[0]))
+	for _, b := range e.Value[1:] {
+		n = n<<8 | int64(b)
+	}
+	return n, true
 }
 
 // Is reports whether e is the given boolean constant.
