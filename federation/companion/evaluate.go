@@ -43,24 +43,6 @@ func (c *Companion) Evaluate(ctx context.Context, settings sqltype.Settings, e *
 	return result.Columns[0], nil
 }
 
-// Rank returns the place of each value in ascending order, counted from 0 with
-// no gaps. Equal values share a place.
-func (c *Companion) Rank(ctx context.Context, t sqltype.Type, values *vector.Vector) ([]uint32, error) {
-	places := make([]uint32, values.Len())
-	ranked, err := c.compute(ctx, sqltype.Settings{}, []sqltype.Type{t}, &vector.Batch{Rows: len(places), Columns: []*vector.Vector{values}},
-		func(from string) string {
-			return "SELECT n, dense_rank() OVER (ORDER BY c1) FROM (SELECT c1, row_number() OVER () AS n FROM " + from + " AS a) AS b"
-		},
-		[]sqltype.Type{sqltype.Int8, sqltype.Int8})
-	if err != nil {
-		return nil, err
-	}
-	for i, n := range ranked.Columns[0].Ints {
-		places[n-1] = uint32(ranked.Columns[1].Ints[i] - 1)
-	}
-	return places, nil
-}
-
 // compute runs a query over rows on a worker. Zero settings mean that any will do.
 func (c *Companion) compute(ctx context.Context, settings sqltype.Settings, types []sqltype.Type, rows *vector.Batch,
 	query func(from string) string, output []sqltype.Type) (*vector.Batch, error) {

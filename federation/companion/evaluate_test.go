@@ -101,6 +101,9 @@ func TestRank(t *testing.T) {
 		want []uint32
 	}{
 		{sqltype.Text, "VALUES ('B'), ('a'), ('b'), ('a')", []uint32{2, 0, 1, 0}},
+		{sqltype.Text, "VALUES ('B'), ('a'), ('B')", []uint32{1, 0, 1}},
+		{sqltype.Text, "VALUES ('B'), ('a '), ('a')", []uint32{2, 1, 0}},
+		{sqltype.Of(sqltype.BPCharOID), "VALUES ('B'::bpchar), ('a '), ('a')", []uint32{1, 0, 0}},
 		{caseless, "VALUES ('B'), ('a'), ('b'), ('a')", []uint32{1, 0, 1, 0}},
 		{bytewise, "VALUES ('B'), ('a'), ('b'), ('a')", []uint32{0, 1, 2, 1}},
 		{mood, "VALUES ('happy'), ('sad')", []uint32{1, 0}},

@@ -58,6 +58,7 @@ type instance struct {
 	mirror          *mirror
 	admins, workers *pool
 	trash           trash
+	rankings        rankings
 	// serial numbers the objects in the hidden schema.
 	serial atomic.Uint64
 }
