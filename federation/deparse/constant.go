@@ -58,6 +58,9 @@ func (w *writer) text(e *expr.Expr) string {
 	if !ok {
 		w.fail("a constant of type %s has no text", TypeName(e.Type))
 	}
+	if e.Type.IsFloat() && text == "NaN" && e.Value[0]&0x80 != 0 {
+		return "-NaN" // its sign shows in binary format
+	}
 	return text
 }
 

@@ -168,7 +168,7 @@ func (g *generator) selection(depth int, outer []Column, kinds []Kind) (string, 
 			}
 			from += " GROUP BY " + pick(g, "()", g.key(own).SQL, g.key(own).SQL)
 		}
-	case g.chance(40) || star && g.chance(80):
+	case g.chance(40) || star && g.chance(70):
 		var tail string
 		items, tail = g.grouping(own)
 		from += tail
@@ -181,6 +181,8 @@ func (g *generator) selection(depth int, outer []Column, kinds []Kind) (string, 
 		key, value := canonical(g.key(own)), canonical(g.key(own))
 		head, items = head+"DISTINCT ON (1) ", []Column{key, value}
 		from += " ORDER BY 1, 2" + pick(g, "", " DESC")
+	case g.chance(6):
+		return g.leaders(from, own)
 	case g.chance(6):
 		key := g.key(own)
 		items = []Column{key, pick(g, own...), {fmt.Sprintf("count(*) OVER (PARTITION BY %s)", key.SQL), Integer}}
@@ -197,6 +199,16 @@ func (g *generator) selection(depth int, outer []Column, kinds []Kind) (string, 
 		list = append(list, item.SQL+" AS "+columns[i].SQL)
 	}
 	return head + strings.Join(list, ", ") + " FROM " + from, columns
+}
+
+// leaders returns the first rows of each group. Rows that tie look alike.
+func (g *generator) leaders(from string, scope []Column) (string, []Column) {
+	key, value := g.key(scope), g.key(scope)
+	window := fmt.Sprintf("%s() OVER (PARTITION BY %s ORDER BY %s%s)",
+		pick(g, "row_number", "row_number", "rank", "dense_rank"), key.SQL, value.SQL, pick(g, "", " DESC", " NULLS FIRST"))
+	sql := fmt.Sprintf("SELECT * FROM (SELECT %s AS c1, %s AS c2, %s AS c3 FROM %s) %s WHERE c3 %s %d",
+		canonical(key).SQL, canonical(value).SQL, window, from, g.alias(), pick(g, "<=", "<", "="), 1+g.IntN(3))
+	return sql, []Column{{"c1", key.Kind}, {"c2", value.Kind}, {"c3", Integer}}
 }
 
 func (g *generator) hint(aliases []string) string {

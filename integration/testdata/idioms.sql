@@ -423,3 +423,6 @@ WITH s AS MATERIALIZED (SELECT b.id * 100 + f.id AS id FROM f_big b, f_sale f OR
 
 -- name: constant-group-over-join
 SELECT DISTINCT date 'infinity' FROM d_store, f_gap;
+
+-- name: negated-nan
+SELECT -'NaN'::float8, -'NaN'::real, rank() OVER (ORDER BY id) FROM f_gap;
