@@ -123,7 +123,7 @@ func (g *generator) scalar(kind Kind, scope []Column) string {
 		value, from = g.exact(0, kind, own), from+" ORDER BY 1"+pick(g, "", " DESC")+" LIMIT 1"
 	case kind == Integer && g.chance(50):
 		value = pick(g, "count(*)", "count(*) + 1", "count(DISTINCT "+g.key(own).SQL+")")
-	case g.chance(15):
+	case g.chance(16):
 		value = fmt.Sprintf("coalesce(%s, %s)", value, g.atom(kind, scope))
 	case g.chance(10):
 		from += " HAVING count(*) < 2"

@@ -85,6 +85,10 @@ func (g *generator) aggregate(scope []Column) Column {
 		kind := pick(g, Integer, Numeric, Text, Bool)
 		arg = Column{fmt.Sprintf("CASE WHEN %s IS NOT NULL THEN %s END", arg.SQL, g.expr(2, 0, kind, scope)), kind}
 	}
+	if arg.Kind <= Numeric && g.chance(25) {
+		otherwise := pick(g, "0", "0.00", "NULL", "1")
+		arg = Column{fmt.Sprintf("CASE WHEN %s THEN %s ELSE %s END", g.comparison(0, scope), arg.SQL, otherwise), Numeric}
+	}
 	if other := pick(g, scope...); arg.Kind <= Numeric && other.Kind <= Numeric && g.samples[other.SQL] != nil && g.chance(25) {
 		arg = Column{"(" + arg.SQL + pick(g, " * ", " - ") + other.SQL + "::numeric)", Numeric}
 	}

@@ -181,7 +181,7 @@ func (g *generator) selection(depth int, outer []Column, kinds []Kind) (string, 
 		key, value := canonical(g.key(own)), canonical(g.key(own))
 		head, items = head+"DISTINCT ON (1) ", []Column{key, value}
 		from += " ORDER BY 1, 2" + pick(g, "", " DESC")
-	case g.chance(6):
+	case g.chance(10):
 		return g.leaders(from, own)
 	case g.chance(6):
 		key := g.key(own)
@@ -269,7 +269,8 @@ func (g *generator) from(depth int, outer []Column) (sql string, columns []Colum
 }
 
 func (g *generator) relation(depth int, lateral []Column) (sql string, columns []Column, alias string) {
-	if depth > 0 && (lateral != nil || g.chance(22)) {
+	switch {
+	case depth > 0 && (lateral != nil || g.chance(22)):
 		sql, columns = g.query(depth-1, lateral)
 		if g.chance(12) || lateral != nil && g.chance(25) {
 			sql = g.ordered(sql, columns)
@@ -277,9 +278,9 @@ func (g *generator) relation(depth int, lateral []Column) (sql string, columns [
 		if sql = "(" + sql + ")"; lateral != nil {
 			sql = "LATERAL " + sql
 		}
-	} else if g.chance(4) {
+	case g.chance(4):
 		sql, columns = g.values()
-	} else {
+	default:
 		table := pick(g, g.tables...)
 		for table.Dimensions != nil || table.Large && (g.large || g.relations > 2) {
 			table = pick(g, g.tables...)
