@@ -27,7 +27,10 @@ const (
 // for the oracles. A test that stops an upstream starts a server of its own.
 var sharedServers = lazy(func(t testing.TB) testbed.Servers {
 	start := func() *testbed.Server {
-		server, err := testbed.StartServer(patient(t), map[string]string{"jit": "off", "shared_preload_libraries": "pg_stat_statements"})
+		// ANALYZE reads every row of a shard, or its random sample would change the plans.
+		server, err := testbed.StartServer(patient(t), map[string]string{
+			"jit": "off", "shared_preload_libraries": "pg_stat_statements", "default_statistics_target": "200",
+		})
 		check(t, err)
 		atExit(server.Stop)
 		return server
