@@ -206,3 +206,12 @@ func cacheAll(t testing.TB, peer *testbed.Peer) {
 		t.Fatalf("a cached table was read live:\n%s", plan)
 	}
 }
+
+// The companion's domains have no constraints, so a cast there would pass any value.
+func TestCastToADomainIsRefused(t *testing.T) {
+	peer := edgeFixture.peer(t, "one")
+	for _, sql := range []string{"SELECT (-1)::item_no", "SELECT qty::item_no FROM f_sale", "SELECT ARRAY[0]::item_no[]"} {
+		_, err := peer.Query(patient(t), sql)
+		requireMentions(t, fmt.Sprint(err), "0A000", "cannot cast to a domain")
+	}
+}

@@ -22,6 +22,8 @@ type Statement struct {
 	Fields    []pgproto3.FieldDescription
 	// Relations are the tables and views that it names, itself or through views.
 	Relations []Relation
+	// CastsToDomain says that it asks for a cast to a domain that is not built in.
+	CastsToDomain bool
 	Session   Session
 
 	tree nodetree.Node
@@ -166,10 +168,20 @@ func (a *analysis) readTree() (err error) {
 	// An empty statement has no tree.
 	if a.logged != "" {
 		if a.tree, err = nodetree.Parse(a.logged); err == nil {
-			a.Relations = relations(a.tree)
+			a.Relations, a.CastsToDomain = relations(a.tree), castsToDomain(a.tree)
 		}
 	}
 	return err
+}
+
+func castsToDomain(tree nodetree.Node) bool {
+	const explicitCast = 1
+	for n := range tree.Structures() {
+		if n.Tag() == "COERCETODOMAIN" && n.Int("coercionformat") == explicitCast && n.OID("resulttype") >= firstUserOID {
+			return true
+		}
+	}
+	return false
 }
 
 // relations finds the entries that PostgreSQL would check privileges on: range

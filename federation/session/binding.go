@@ -36,6 +36,10 @@ func (s *session) bindQuery(ctx context.Context, conn bind.Conn, j *job) (err er
 	if shadows.Generation != s.conn.Generation() {
 		return lost(nil)
 	}
+	if j.analysis.CastsToDomain {
+		return sqlerr.New(sqlerr.FeatureNotSupported, "cannot cast to a domain of a source").
+			WithDetail("Only the source can test the domain's constraints.").WithHint("Cast to the domain's base type.")
+	}
 	for _, relation := range j.analysis.Relations {
 		j.federated = j.federated || shadows.Table(relation.OID) != nil
 	}

@@ -95,7 +95,7 @@ func (p piece) selectRows(s *Statement, stmt *pg.SelectStmt) {
 		s.Before = "CREATE TEMP TABLE " + tableName(into.Rel) + " AS "
 	default:
 		s.Kind = Select
-		if p.has(pg.Token_FROM, pg.Token_TABLE) {
+		if p.has(pg.Token_FROM, pg.Token_TABLE, pg.Token_TYPECAST, pg.Token_CAST) {
 			s.Query, s.Literals = p.text, p.literals()
 		}
 	}

@@ -45,7 +45,7 @@ type Statement struct {
 	// Refusal says why clients may not run the statement.
 	Refusal error
 
-	// Query is the statement's SELECT, if it has one that may read a table. It is
+	// Query is the statement's SELECT, if it may read a table or cast to a domain. It is
 	// Text with the rest blanked out, so that positions and hints stay as they
 	// are. Before + q + After is the statement with another SELECT q in its place.
 	Query, Before, After string
