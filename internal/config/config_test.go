@@ -62,7 +62,8 @@ sources:
   lake:
     files:
       events: s3://bucket/events/*.parquet
-      targets: {path: ./t.csv.gz, delimiter: ";", date_order: DMY, columns: {zip: text}, null: NA}
+      ticks: {path: s3://bucket/ticks.parquet, nanoseconds: round}
+      targets: {path: ./t.csv.gz, delimiter: ";", date_order: DMY, columns: {zip: text}, null: NA, total_row: skip}
 views:
   big: SELECT 1
 settings: {starcast.broadcast_threshold: -1, pushdown: off}
@@ -82,9 +83,10 @@ cluster: {name: a, join: [":7956"], secret: 0123456789abcdef}
 		{Name: "catalog", Kind: MySQL, PoolSize: 2, Shards: []Shard{{URL: "mysql://m/catalog"}}, Tables: map[string]Table{}},
 		{Name: "lake", Kind: Files, PoolSize: defaultPoolSize, Tables: map[string]Table{}, Files: []File{
 			{Name: "events", Path: "s3://bucket/events/*.parquet", Format: "parquet"},
+			{Name: "ticks", Path: "s3://bucket/ticks.parquet", Format: "parquet", Nanoseconds: "round"},
 			{
 				Name: "targets", Path: filepath.Join(filepath.Dir(path), "t.csv.gz"), Format: "csv",
-				Delimiter: ';', DateOrder: "dmy", Columns: []Column{{"zip", "text"}}, Null: []string{"NA"},
+				Delimiter: ';', DateOrder: "dmy", Columns: []Column{{"zip", "text"}}, Null: []string{"NA"}, TotalRow: "skip",
 			},
 		}},
 	})
