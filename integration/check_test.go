@@ -70,3 +70,10 @@ tls: {cert: %q, key: %[6]q}
 		"PROBLEM  table lake.gone", "gone.csv", "8 problems, 2 warnings")
 	requireSilence(t, output, "sesame", "not-the-password")
 }
+
+func TestCheckPassesFiles(t *testing.T) {
+	path, err := filepath.Abs("testdata/files/kinds.parquet")
+	check(t, err)
+	output := runCheck(t, 0, nil, fmt.Sprintf("sources: {lake: {files: {kinds: %q}}}", path))
+	requireMentions(t, output, "source lake: the files of 1 table can be read", "0 problems, 0 warnings")
+}
