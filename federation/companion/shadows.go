@@ -56,12 +56,6 @@ func (s *Shadows) Allowed(user string, oid uint32) bool {
 // Admin reports whether a user is an administrator.
 func (s *Shadows) Admin(user string) bool { return s.users[user].Admin }
 
-// AllowedTable reports whether a user may read a federated table.
-func (s *Shadows) AllowedTable(user string, t *catalog.Table) bool {
-	u, known := s.users[user]
-	return known && s.allows(u, relation{name: name{t.Source.Name, t.Name}, table: t})
-}
-
 func (s *Shadows) allows(u config.User, r relation) bool {
 	if u.Allow == nil || r.table != nil && r.table.Source.Local || slices.ContainsFunc(u.Allow, r.name.matches) {
 		return true

@@ -45,7 +45,7 @@ type Log struct {
 // User is someone who may log in.
 type User struct {
 	Name string
-	// Password is plain text or a SCRAM verifier (see IsVerifier), never empty.
+	// Password is plain text or a SCRAM verifier, never empty.
 	Password string
 	// Generated marks a password that was made up, and must be shown once.
 	Generated bool

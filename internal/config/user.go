@@ -14,10 +14,6 @@ import (
 
 var verifier = regexp.MustCompile(`^SCRAM-SHA-256\$[1-9][0-9]{0,8}:[A-Za-z0-9+/]+=*\$[A-Za-z0-9+/]{43}=:[A-Za-z0-9+/]{43}=$`)
 
-// IsVerifier reports whether the password is a SCRAM verifier, as PostgreSQL
-// stores it in pg_authid, rather than plain text.
-func (u User) IsVerifier() bool { return verifier.MatchString(u.Password) }
-
 // Allows reports whether the user may read a table or view.
 func (u User) Allows(schema, table string) bool {
 	return u.Allow == nil || slices.Contains(u.Allow, schema+".*") || slices.Contains(u.Allow, schema+"."+table)

@@ -114,11 +114,6 @@ func (t *Table) KeySQL() string {
 // Tables is a set of tables.
 type Tables []*Table
 
-// Named returns the tables that have one of the names.
-func (ts Tables) Named(names ...string) Tables {
-	return ts.where(func(t *Table) bool { return slices.Contains(names, t.Name) })
-}
-
 // Facts returns the tables that have a shard key.
 func (ts Tables) Facts() Tables { return ts.where(func(t *Table) bool { return t.ShardKey != "" }) }
 
