@@ -24,7 +24,7 @@ type Statement struct {
 	Relations []Relation
 	// CastsToDomain says that it asks for a cast to a domain that is not built in.
 	CastsToDomain bool
-	Session   Session
+	Session       Session
 
 	tree nodetree.Node
 }

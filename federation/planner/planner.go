@@ -108,7 +108,7 @@ func (p *planner) rewrite(root logical.Node, output []expr.Column) logical.Node 
 	root, err := rewrite.Plan(p.q, root, output, evaluator{p})
 	p.fail(err)
 	p.stats.Learn(p.q, root)
-	return root
+	return p.q.Transform(root, p.joinTotals)
 }
 
 // complete returns a finished stage that emits all of a plan's rows.
@@ -125,11 +125,13 @@ func (p *planner) complete(root logical.Node, output []expr.Column) *plan.Stage 
 
 // sharedTable plans a common table when it is first read.
 func (p *planner) sharedTable(table *logical.CommonTable) *plan.Shared {
+	// The planner's own tables are listed beforehand, and are rewritten already.
 	if p.shared[table] == nil {
 		table.Root = p.rewrite(table.Root, table.Output)
-		p.shared[table] = &plan.Shared{
-			Name: table.Name, Ordered: logical.Ordered(table.Root), Stages: []*plan.Stage{p.complete(table.Root, table.Output)},
-		}
+		p.shared[table] = &plan.Shared{Name: table.Name, Ordered: logical.Ordered(table.Root)}
+	}
+	if shared := p.shared[table]; shared.Stages == nil {
+		shared.Stages = []*plan.Stage{p.complete(table.Root, table.Output)}
 	}
 	return p.shared[table]
 }

@@ -91,3 +91,22 @@ FROM lineitem GROUP BY GROUPING SETS ((1), (2), (1, 2)) ORDER BY 1, 2, 3;
 
 -- name: few-sums-past-64-bits
 SELECT l_returnflag, sum(4398046511000 + l_orderkey::bigint), sum(9e18::bigint - l_orderkey), sum(-9e18::bigint + l_orderkey) FROM lineitem GROUP BY 1 ORDER BY 1;
+
+-- name: totals-of-partitions
+SELECT o_orderstatus, count(*), sum(round(o_totalprice / total, 8)), sum(peers), min(first), max(rows), sum(rich) FROM (
+  SELECT o_orderstatus, o_totalprice, sum(o_totalprice) OVER (PARTITION BY nullif(o_custkey % 10, 3), o_orderstatus) AS total,
+    count(nullif(o_shippriority, 0)) OVER (PARTITION BY o_custkey) AS peers, min(o_clerk) OVER (PARTITION BY o_orderdate) AS first,
+    count(*) OVER () AS rows, avg(o_totalprice) FILTER (WHERE o_totalprice > 400000) OVER (PARTITION BY o_orderpriority) AS rich
+  FROM orders) t
+GROUP BY 1 ORDER BY 1;
+
+-- name: totals-then-a-filter-and-a-join
+SELECT c_name, o_orderkey, n FROM (SELECT o_custkey, o_orderkey, count(*) OVER (PARTITION BY o_orderdate) AS n FROM orders) t
+JOIN customer ON c_custkey = o_custkey AND c_custkey < 5 WHERE o_orderkey % 2 = 0 ORDER BY 2;
+
+-- name: totals-of-no-columns
+SELECT n, count(*) FROM (SELECT count(*) OVER () AS n FROM orders) t GROUP BY 1;
+
+-- name: totals-beside-a-running-sum
+SELECT sum(a), sum(b) FROM (
+  SELECT count(*) OVER (PARTITION BY o_custkey) AS a, count(*) OVER (PARTITION BY o_custkey ORDER BY o_orderdate) AS b FROM orders) t;
