@@ -145,6 +145,11 @@ func (p *planner) finishScan(stage *plan.Stage, output []expr.Column) {
 		query, err := deparse.Remote(p.q, d.remote, output, driver)
 		if p.fail(err); err == nil {
 			query.Splittable = d.direct || d.partial && len(d.tables) == 1 && !d.limited && driver.Sample == ""
+			for i, c := range output {
+				if d.direct && logical.NotNull(driver, c.ID) {
+					query.NotNull = append(query.NotNull, i)
+				}
+			}
 			scan.Query = query
 		}
 	}

@@ -99,6 +99,8 @@ type Query struct {
 	// Splittable says that running the query on parts of the driving table, and
 	// putting the results together, serves as well as running it once.
 	Splittable bool
+	// NotNull lists some columns that the driving table, as described, keeps from being NULL.
+	NotNull []int
 }
 
 // KeyFilter lists the values that a column must have for its row to matter.

@@ -75,6 +75,12 @@ func (s *snapshot) Scan(ctx context.Context, scan *source.Scan, workers int, emi
 		parts++
 	}
 
+	if !lookup && f.splittable && f.totalPages() > briefPages {
+		var pairs *pairing
+		if query, pairs = pairUp(query); pairs != nil {
+			emit = pairs.parted(parts, emit)
+		}
+	}
 	r := &scanRun{snapshot: s, ctx: ctx, fail: fail, types: query.Types, emit: emit, settings: cmp.Or(scan.Settings, s.session.Settings)}
 	for _, ctids := range ctidRanges(f.pages, parts) {
 		r.parts = append(r.parts, "COPY ("+query.Head+fromItem(t, slices.Concat(ctids, keys.conditions))+query.Tail+") TO STDOUT (FORMAT binary)")
@@ -87,8 +93,10 @@ func (s *snapshot) Scan(ctx context.Context, scan *source.Scan, workers int, emi
 func plainQuery(t *source.Table, columns []int) *source.Query {
 	q := &source.Query{Splittable: true, Tail: " t"}
 	q.Head = "SELECT " + remote.List(columns, func(at int) string { return value(t.Columns[at]) }) + " FROM "
-	for _, at := range columns {
-		q.Types = append(q.Types, t.Columns[at].Type)
+	for i, at := range columns {
+		if q.Types = append(q.Types, t.Columns[at].Type); t.Columns[at].NotNull {
+			q.NotNull = append(q.NotNull, i)
+		}
 	}
 	return q
 }

@@ -124,3 +124,32 @@ func TestValuesLargerThanTheReadBuffer(t *testing.T) {
 	expect(t, "comment", len(table.Comment), 300000)
 	expect(t, "value", len(firstRow(t, u.open(table), table)[0]), 1000000)
 }
+
+func TestPairedIntegersComeApart(t *testing.T) {
+	u := newUpstream(t, Options{PartPages: 1}, `
+		CREATE TABLE edges (a int NOT NULL, gap int, b int NOT NULL, c smallint NOT NULL, d int NOT NULL, e int NOT NULL);
+		INSERT INTO edges SELECT a, NULL, b, -32768, b, a
+		FROM unnest('{-2147483648,-1,0,2147483647}'::int[]) a, unnest('{-2147483648,-1,0,2147483647}'::int[]) b, generate_series(1, 2000)`)
+	table := u.table("edges")
+	var mu sync.Mutex
+	seen := map[[2]int64]int{}
+	stats, err := u.open(table).Scan(t.Context(), columns(table, 0, 1, 2, 3, 4, 5), 2, func(_ int, b *vector.Batch) error {
+		mu.Lock()
+		defer mu.Unlock()
+		for row := range b.Rows {
+			at := func(column int) int64 { return b.Columns[column].Ints[row] }
+			if at(0) == at(5) && at(2) == at(4) && at(3) == -32768 && b.Columns[1].IsNull(row) {
+				seen[[2]int64{at(0), at(2)}]++
+			}
+		}
+		return nil
+	})
+	must(t, err)
+	expect(t, "bytes a row", stats.Bytes/stats.Rows, 2+12+4+12+8)
+	edges := []int64{-1 << 31, -1, 0, 1<<31 - 1}
+	for _, a := range edges {
+		for _, b := range edges {
+			expect(t, fmt.Sprint("rows of ", a, " and ", b), seen[[2]int64{a, b}], 2000)
+		}
+	}
+}
