@@ -232,7 +232,8 @@ func (c *Companion) ByteOrder() bool { return sortsByBytes(c.current.Load().coll
 func (c *Companion) Major() int { return c.current.Load().server.Programs.Major }
 
 // Shadows returns the state of the last Sync. Call it after the statement whose
-// OIDs are to be looked up has been parsed.
+// OIDs are to be looked up has been parsed. The pointer changes after each change
+// to the server's definitions has become visible.
 func (c *Companion) Shadows() *Shadows { return c.current.Load().mirror.published.Load() }
 
 // Admin lends use a superuser's connection, whose search_path is pg_catalog

@@ -186,9 +186,12 @@ func (p *pass) commit() {
 	if p.fatal != nil {
 		return
 	}
-	p.published.Store(p.snapshot())
+	shadows := p.snapshot()
+	p.published.Store(shadows)
 	if p.open {
 		p.must("COMMIT")
+		// What was learnt until now, and is kept under that pointer, is of the old definitions.
+		p.published.Store(new(*shadows))
 	}
 	p.open, p.steps, p.stored = false, 0, nil
 }

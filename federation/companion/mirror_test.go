@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"starcast/federation/catalog"
 	"starcast/federation/source"
@@ -77,6 +78,33 @@ func TestSyncPassesOpenTransactionsAndTempViews(t *testing.T) {
 	expect(t, holder, "DROP VIEW mine", "")
 	must(t, c.Sync(t.Context(), next))
 	expect(t, conn, countRetired, "0")
+}
+
+// Sessions keep what they have parsed for as long as the Shadows are the same.
+func TestShadowsChangeAfterTheCommit(t *testing.T) {
+	c := shared(t)
+	holder, mirror := connect(t, c, "postgres"), c.current.Load().mirror
+	expect(t, holder, "SELECT pg_try_advisory_lock(7)", "t")
+	before, done := c.Shadows(), make(chan error, 1)
+	go func() {
+		done <- mirror.in.admins.with(t.Context(), func(conn *Conn) error {
+			p := &pass{mirror: mirror, blueprint: c.wanted, ctx: t.Context(), conn: conn, users: c.Shadows().users}
+			// COMMIT runs the cursor, and so waits for the lock.
+			p.step("cursor", "DECLARE slow CURSOR WITH HOLD FOR SELECT pg_advisory_xact_lock(7)")
+			p.commit()
+			p.must("CLOSE slow")
+			return p.fatal
+		})
+	}()
+	for c.Shadows() == before && len(done) == 0 {
+		time.Sleep(time.Millisecond)
+	}
+	during := c.Shadows()
+	expect(t, holder, "SELECT pg_advisory_unlock(7)", "t")
+	must(t, <-done)
+	if c.Shadows() == during {
+		t.Error("what was parsed before the commit passes for current after it")
+	}
 }
 
 func TestChangedEnumReplacesItsTables(t *testing.T) {
