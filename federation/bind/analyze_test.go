@@ -63,6 +63,25 @@ func TestAnalyzeReports(t *testing.T) {
 	}
 }
 
+func TestAnalysisDoesNotOutliveItsDate(t *testing.T) {
+	f := newFixture(t, "CREATE TABLE t (a timetz)")
+	analyze := func() *Statement {
+		s, err := f.binder.Analyze(t.Context(), f.conn, "SELECT FROM t WHERE a = '12:00'", nil)
+		f.must(err)
+		f.sync()
+		return s
+	}
+	// A period may end during one try.
+	if analyze().With(nil) == nil && analyze().With(nil) == nil {
+		t.Error("a fresh analysis is not reused")
+	}
+	old := analyze()
+	network.PutUint64(old.Session.now, network.Uint64(old.Session.now)-15*60e6)
+	if old.With(nil) != nil {
+		t.Error("an analysis is reused though midnight may have passed")
+	}
+}
+
 func BenchmarkAnalyzeAndBind(b *testing.B) {
 	f := newFixture(b, ssb.Tables(0.001, ssb.Dense).SchemaSQL())
 	queries := ssb.Queries()

@@ -26,13 +26,13 @@ var beginSQL = func() string {
 
 // AnalyzeIdle is Analyze at a third of the cost, for a connection that is outside
 // any transaction and whose session is known to be as given. It needs no Sync, and
-// replaces the unnamed statement. The statement must have no literal that reads
+// replaces the unnamed statement. No literal or parameter of the statement may read
 // the clock, since now() is not the server's.
 func (*Binder) AnalyzeIdle(ctx context.Context, conn Conn, known Session, sql string, paramOIDs []uint32) (*Statement, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	a := analysis{Statement: &Statement{SQL: sql, Session: known}}
+	a := analysis{Statement: (&Statement{SQL: sql, Session: known}).again()}
 	messages := []pgproto3.FrontendMessage{
 		closeStatement(workName), &pgproto3.Query{String: beginSQL},
 		&pgproto3.Parse{Name: workName, Query: sql, ParameterOIDs: paramOIDs},
@@ -70,7 +70,7 @@ func (*Binder) AnalyzeIdle(ctx context.Context, conn Conn, known Session, sql st
 	if err := a.readTree(); err != nil {
 		return nil, err
 	}
-	return a.again(), nil
+	return a.Statement, nil
 }
 
 // again returns the statement as if it had been analysed just now, in a

@@ -26,6 +26,9 @@ type Change struct {
 // looked at: not a position in ORDER BY, a typmod, or part of a key.
 func (s *Statement) With(changes []Change) *Statement {
 	again := s.again()
+	if again.Session.quarterHour() != s.Session.quarterHour() {
+		return nil
+	}
 	if len(changes) == 0 {
 		return again
 	}
@@ -59,6 +62,12 @@ func (s *Statement) With(changes []Change) *Statement {
 		return nil
 	}
 	return again
+}
+
+// quarterHour numbers the period in which an analysis holds, as no time zone's date
+// changes within it. A timetz literal takes its offset from the date of analysis.
+func (s *Session) quarterHour() uint64 {
+	return network.Uint64(s.now) / uint64(15*time.Minute/time.Microsecond)
 }
 
 // keyOf returns what n groups, sorts or frames by, if anything. The analyser
