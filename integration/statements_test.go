@@ -63,6 +63,12 @@ func TestRepeatedTextIsReadAgain(t *testing.T) {
 			t.Errorf("%s: got %q and then %q", sql, first, second)
 		}
 	}
+	for range 2 {
+		result := peer.ExecParams(patient(t), "SELECT now() = $1 FROM d_store LIMIT 1", [][]byte{[]byte("now")}, nil, nil, nil).Read()
+		if check(t, result.Err); string(result.Rows[0][0]) != "t" {
+			t.Error("a parameter of 'now' differs from now()")
+		}
+	}
 }
 
 // TestTextWithOtherLiterals sends each query with each value in turn, twice over.
@@ -80,6 +86,12 @@ func TestTextWithOtherLiterals(t *testing.T) {
 		"SELECT store_id % ? FROM d_store ORDER BY store_id % 2, name":                                                numbers,
 		"SELECT count(*) OVER (ROWS ? PRECEDING) - count(*) OVER (ROWS 2 PRECEDING) AS n FROM d_store ORDER BY n":     numbers,
 		"SELECT ?, ?::char(2), name || ?, (name, 1) < (?, 2) FROM d_store WHERE ? IN (name, code) ORDER BY store_id":  words,
+		"SELECT store_id + 2 AS a, store_id + ? AS a FROM d_store ORDER BY a":                                         numbers,
+		"SELECT DISTINCT store_id % 2 FROM d_store ORDER BY store_id % ?":                                             numbers,
+		"SELECT sum(store_id % 2), sum(store_id % ?), sum(DISTINCT region_id % 5) FROM d_store":                       numbers,
+		"SELECT array_agg(DISTINCT store_id % 2 ORDER BY store_id % ?) FROM d_store":                                  numbers,
+		"SELECT grouping(store_id % ?) FROM d_store GROUP BY ROLLUP (store_id % 2) ORDER BY count(*)":                 numbers,
+		"SELECT max(name), ?::name, ?::\"char\", ?::varchar(3), xmlelement(name a, ?) FROM d_store":                   words,
 		"SELECT name FROM d_store WHERE tier = ? ORDER BY store_id":                                                   words,
 		"SELECT /*+ BROADCAST(d) */ ?::date, count(*) FROM f_sale JOIN d_store d USING (store_id) WHERE opened >= ? ": days,
 	} {

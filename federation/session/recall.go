@@ -8,6 +8,7 @@ import (
 	"starcast/federation/bind"
 	"starcast/federation/companion"
 	"starcast/federation/session/syntax"
+	"starcast/internal/codec"
 )
 
 // These bound the bytes of the analyses that one session keeps, and that all do.
@@ -91,11 +92,24 @@ func (r *recall) drop(shape string) {
 	}
 }
 
+// readsClock reports whether a literal or a parameter may be 'now' or its kin. The
+// companion reads those, so now() has to be of the same transaction there.
+func (j *job) readsClock() bool {
+	if j.bind != nil {
+		for i, value := range j.bind.Parameters {
+			if formatOf(j.bind.ParameterFormatCodes, i) == codec.TextFormat && syntax.MayReadClock(string(value)) {
+				return true
+			}
+		}
+	}
+	return j.statement.ReadsClock
+}
+
 // analyzeQuery returns the companion's reading of a job's query, and asks for no
 // more of it than the session has forgotten.
 func (s *session) analyzeQuery(ctx context.Context, conn bind.Conn, j *job) (analysis *bind.Statement, err error) {
 	r, binder, sql := &s.recall, s.manager.options.Binder, j.statement.Query
-	if s.status() != idle || j.statement.ReadsClock {
+	if s.status() != idle || j.readsClock() {
 		return binder.Analyze(ctx, conn, sql, j.parameters)
 	}
 	// This comes first, so that no analysis is older than the shadows it is kept under.

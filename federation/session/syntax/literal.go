@@ -46,9 +46,9 @@ func (s *Statement) Shape() string {
 	return shape.String()
 }
 
-// mayReadClock looks at a literal as it is written. Escapes can spell any word,
-// and so can a literal that goes on in the next line, or quotes in an array or range.
-func mayReadClock(literal string) bool {
+// MayReadClock looks at a literal or parameter as it is written. Escapes can spell any
+// word, and so can a literal that goes on in the next line, or quotes in an array or range.
+func MayReadClock(literal string) bool {
 	literal = strings.ToLower(strings.ReplaceAll(literal, `"`, ""))
 	return strings.ContainsAny(literal, "\\\n\r") ||
 		slices.ContainsFunc([]string{"now", "today", "tomorrow", "yesterday"}, func(word string) bool { return strings.Contains(literal, word) })

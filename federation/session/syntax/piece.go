@@ -119,7 +119,7 @@ func (p piece) noteWords(s *Statement) {
 		case pg.Token_USCONST:
 			s.ReadsClock = true
 		case pg.Token_SCONST:
-			s.ReadsClock = s.ReadsClock || mayReadClock(p.word(i))
+			s.ReadsClock = s.ReadsClock || MayReadClock(p.word(i))
 		case pg.Token_UIDENT:
 			// Escapes can spell any name.
 			s.Configures = s.Configures || p.kind(i+1) == '(' || p.kind(i+1) == pg.Token_UESCAPE
