@@ -29,8 +29,10 @@ type leaderBoard struct {
 }
 
 func (c *program) leaders(step int, l *Leaders) {
-	// A constant key spares the case of no keys.
-	keys := append([]*expr.Expr{expr.Bool(true)}[:bit(len(l.Group) == 0)], l.Group...)
+	keys := slices.Clip(l.Group)
+	if len(keys) == 0 {
+		keys = []*expr.Expr{expr.Bool(true)}
+	}
 	var formulas []formula
 	var types []sqltype.Type
 	for _, e := range append(keys, l.Order.Expr) {
