@@ -72,7 +72,7 @@ func TestAnalysisDoesNotOutliveItsDate(t *testing.T) {
 		return s
 	}
 	// A period may end during one try.
-	if analyze().With(nil) == nil && analyze().With(nil) == nil {
+	if first, second := analyze().With(nil), analyze().With(nil); first == nil && second == nil {
 		t.Error("a fresh analysis is not reused")
 	}
 	old := analyze()
