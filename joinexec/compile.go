@@ -174,8 +174,10 @@ func (c *program) narrow(t *test) bool {
 	for _, s := range c.stages[c.floor:] {
 		for _, other := range s.tests {
 			if other.interval != nil && other.slots[0] == t.slots[0] {
+				// A projection may have given the slot a second name.
+				names := map[expr.ColumnID]*expr.Expr{t.condition.Columns()[0].ID: expr.Ref(other.condition.Columns()[0])}
 				other.interval = append(other.interval, t.interval...)
-				other.condition.Expr = expr.And(other.condition.Expr, t.condition.Expr)
+				other.condition.Expr = expr.And(other.condition.Expr, t.condition.Substitute(names))
 				return true
 			}
 		}
@@ -190,6 +192,8 @@ func (c *program) project(step int, assigns []expr.Assignment) {
 			continue
 		}
 		f := c.formula(a.Expr)
+		// The step's next assignment may add a look-up, which then comes after this one.
+		c.delicate = c.delicate || eval.CanFail(a.Expr)
 		target := c.addSlot(a.ID, c.newLayer(), nil)
 		c.stages = append(c.stages, stage{step: step, make: func(w *worker, next operator) (operator, error) {
 			evaluate, err := f.evaluator(w)

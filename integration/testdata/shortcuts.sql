@@ -73,6 +73,10 @@ SELECT sum(ps_availqty), sum(100 / l_suppkey) FROM (SELECT l_partkey, l_suppkey 
 JOIN (SELECT ps_partkey, ps_suppkey - 1 AS ps_suppkey, ps_availqty FROM partsupp WHERE ps_suppkey > 1) p
   ON ps_partkey = l_partkey AND ps_suppkey = l_suppkey;
 
+-- name: division-before-a-look-up
+SELECT 100 / (l_suppkey - 1), ps_availqty + 1 FROM lineitem
+JOIN partsupp ON ps_partkey = l_partkey AND ps_suppkey = l_suppkey WHERE ps_suppkey * ps_availqty > ps_availqty;
+
 -- name: combinations-of-dictionaries
 SELECT coalesce(p_mfgr, '-') || l_shipmode || l_returnflag, p_container < l_shipinstruct, count(*)
 FROM lineitem LEFT JOIN part ON p_partkey = l_partkey AND p_size > 10 GROUP BY 1, 2 ORDER BY 1, 2;
