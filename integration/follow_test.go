@@ -323,3 +323,48 @@ func TestCheckPrintsWhatFollowingNeeds(t *testing.T) {
 	plain := newDatabase(t, sharedServers(t).Dimensions, script)
 	requireMentions(t, runCheck(t, 0, nil, fmt.Sprintf(config, plain.URL())), "wal_level is replica", "ALTER SYSTEM SET wal_level = logical;")
 }
+
+// These change which rows a table has, with little or nothing written to its own catalog rows.
+func TestFollowNoticesChildrenThatComeAndGo(t *testing.T) {
+	m := startMirror(t, `
+		CREATE TABLE elder AS SELECT 1 AS n;
+		CREATE TABLE parted (n int PRIMARY KEY) PARTITION BY LIST (n);
+		CREATE TABLE parted_one PARTITION OF parted FOR VALUES IN (1);
+		CREATE TABLE parted_two PARTITION OF parted (CHECK (n = 2)) FOR VALUES IN (2);
+		INSERT INTO parted VALUES (1), (2);
+		CREATE PUBLICATION starcast FOR ALL TABLES`, published("elder", "parted"), "")
+	m.client.await("SELECT count(*) FROM starcast.cached_tables WHERE following", "2")
+
+	t.Run("a detach that waits for a reader", func(t *testing.T) {
+		m := &mirror{t, m.peer, login{m.client.PgConn, t}, login{m.upstream.PgConn, t}}
+		reader := logIn(t, logicalServer(t).Database(m.upstream.ask("SELECT current_database()")).URL())
+		reader.expect("BEGIN; SELECT count(*) FROM parted", "2")
+		m.upstream.expect("SET lock_timeout = 200", "", "ALTER TABLE parted DETACH PARTITION parted_two CONCURRENTLY", "55P03", "RESET lock_timeout", "")
+		m.agreeUntilCached("parted", "SELECT n FROM parted ORDER BY 1")
+	})
+
+	m.write("CREATE TABLE heir () INHERITS (elder); INSERT INTO heir VALUES (2)")
+	m.client.expect("SELECT n FROM ONLY elder", "0A000")
+	m.agreeUntilCached("elder", "SELECT n FROM elder ORDER BY 1")
+	m.write("INSERT INTO heir VALUES (3)")
+	m.agreeUntilCached("elder", "SELECT n FROM elder ORDER BY 1")
+}
+
+// A migration reaches the shards one at a time.
+func TestOneShardIsAlteredAlone(t *testing.T) {
+	source := published("pair")
+	source.Name, source.Tables["pair"] = "shop", testbed.Table{Cache: true, Replicated: new(false)}
+	var shards []login
+	for range 2 {
+		database := newDatabase(t, logicalServer(t), "CREATE TABLE pair AS SELECT 1 AS a, 10 AS b; CREATE PUBLICATION starcast FOR ALL TABLES")
+		source.URLs, shards = append(source.URLs, database.URL()), append(shards, logIn(t, database.URL()))
+	}
+	client := logIn(t, startCluster(t, testbed.Config{Peers: 2, Sources: []testbed.Source{source}}).Peers[0].URL())
+	client.await("SELECT count(*) FROM starcast.cached_tables WHERE following", "2")
+	const sums = "SELECT sum(a), sum(b) FROM pair"
+
+	shards[0].expect("DROP TABLE pair; CREATE TABLE pair AS SELECT 10 AS b, 1 AS a", "")
+	client.expect(sums, "2|20", sums, "2|20")
+	shards[1].expect("ALTER TABLE pair ADD PRIMARY KEY (a)", "")
+	client.expect(sums, "2|20")
+}

@@ -47,6 +47,13 @@ func (p Part) shard() *catalog.Shard    { return p.Table.Source.Shards[p.Shard] 
 func (p Part) described() *source.Table { return p.Table.PerShard[p.Shard] }
 func (p Part) key() key                 { return key{p.Table.Source.Layout, p.shard().Name, p.Table.Name} }
 
+// sameShape reports whether a copy of one part can be read as the other. Columns
+// are numbered in the first shard's order, which can change while this shard does not.
+func (p Part) sameShape(other Part) bool {
+	a, b := p.described(), other.described()
+	return a.Signature == b.Signature && slices.EqualFunc(a.Columns, b.Columns, func(x, y source.Column) bool { return x.Name == y.Name })
+}
+
 // entry is what the cache knows of a part. Cache.mu guards it.
 type entry struct {
 	part Part
@@ -139,7 +146,7 @@ func (c *Cache) entry(part Part) *entry {
 		e = &entry{}
 		c.entries[part.key()] = e
 	}
-	if e.part.Table != nil && e.part.described().Signature != part.described().Signature {
+	if e.part.Table != nil && !e.part.sameShape(part) {
 		e.drop()
 		e.attrs = nil
 	}

@@ -215,7 +215,7 @@ func (c *Cache) install(e *entry, l *load, loaded *Copy, f *followed) {
 	} else if l.err != nil || loaded != nil {
 		e.loading.extend(time.Since(l.began), maxPause)
 	}
-	if loaded != nil && wanted && l.part.described().Signature == e.part.described().Signature {
+	if loaded != nil && wanted && l.part.sameShape(e.part) {
 		e.drop()
 		if e.copy, e.followed = loaded, f; f != nil {
 			c.running.Go(func() { c.tend(e, f) })

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -123,6 +124,11 @@ func mergeTable(src *Source, s *survey, perShard []*source.Table) *Table {
 			perShard[i] = first // so that a shard that is down can be asked, and fail by name
 		} else {
 			own.ExpectEmpty = undecided && stored(own) && own.Bytes == 0
+		}
+		// Peers compare signatures, and must notice a change that only this shard has had.
+		if own != nil && own.Signature != first.Signature {
+			t.Signature += fmt.Sprintf(" %d:%s", i, own.Signature)
+			t.Inherited = t.Inherited || own.Inherited
 		}
 	}
 	return t

@@ -104,11 +104,12 @@ func (k *check) readStamps(s *script, c *conn, thorough bool) {
 		f.provable, f.splittable = f.provable && plain == "t" && logged == "t", f.splittable && plain == "t"
 	}
 	oids, followed := k.oids(), c.version >= followVersion && k.db.followed.Load()
-	var ancestors, indexes string
+	var ancestors, links string
 	if followed {
 		// These decide whether a partition is published, and what identifies its rows.
 		ancestors = ", CASE WHEN relispartition THEN ARRAY(SELECT (SELECT xmin FROM pg_class WHERE oid = relid) FROM pg_partition_ancestors(c.oid)) END"
-		indexes = ", ARRAY(SELECT xmin FROM pg_index WHERE indrelid = member)"
+		// The first step of DETACH CONCURRENTLY hides a partition, and may write only to pg_inherits.
+		links = ", ARRAY(SELECT xmin FROM pg_index WHERE indrelid = member), ARRAY(SELECT xmin FROM pg_inherits WHERE inhrelid = member)"
 	}
 	s.each(`SELECT array_position(`+oids+`, oid::regclass), concat(oid, ' ', xmin,
 			ARRAY(SELECT xmin FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0), ARRAY(SELECT xmin FROM pg_index WHERE indrelid = c.oid)`+ancestors+`),
@@ -119,7 +120,7 @@ func (k *check) readStamps(s *script, c *conn, thorough bool) {
 		addHeap(f, row[4], row[5], row[6])
 	})
 	if thorough || slices.ContainsFunc(k.known, func(f *facts) bool { return f.parent }) {
-		s.each(familySQL("c.oid = ANY ("+oids+"::oid[])")+`SELECT array_position(`+oids+`, root::regclass), concat(oid, ' ', pg_class.xmin`+indexes+`), relispartition,
+		s.each(familySQL("c.oid = ANY ("+oids+"::oid[])")+`SELECT array_position(`+oids+`, root::regclass), concat(oid, ' ', pg_class.xmin`+links+`), relispartition,
 				`+plainHeapSQL+`, relpersistence = 'p', `+pagesSQL+`
 			FROM family JOIN pg_class ON oid = member WHERE member <> root ORDER BY oid`, 6, func(row []string) {
 			f := at(row[0])

@@ -198,6 +198,10 @@ func (r *relation) table(types *typeMapper) *source.Table {
 			t.ForeignKeys = append(t.ForeignKeys, source.ForeignKey{Name: f.Name, Columns: at, Table: f.Table, Referenced: f.Referenced})
 		}
 	}
+	if r.Lax {
+		// Its log lacks the children's changes, and ONLY no longer means the whole table.
+		facts = append(facts, "inherited")
+	}
 	t.Signature = remote.Signature(facts, keys)
 	return t
 }
