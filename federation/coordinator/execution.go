@@ -56,6 +56,8 @@ type execution struct {
 	profile  *plan.Profile
 	audience map[*plan.Broadcast][]string
 	cleanups []func()
+	// team is what peers last returned.
+	team []string
 	// short is the first peer that ran out of memory.
 	short string
 }
@@ -64,6 +66,11 @@ func (c *Coordinator) newExecution(ctx context.Context, request *Request, query 
 	bound, _, err := request.Bind(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if t := request.Transaction; t != nil {
+		if err := t.makeWay(ctx, bound.Tables); err != nil {
+			return nil, err
+		}
 	}
 	if known.turn == nil && request.Transaction == nil && slices.ContainsFunc(bound.Tables, func(t *catalog.Table) bool { return !t.Source.Local }) {
 		defer c.Worker.Admit(ctx)()
@@ -160,6 +167,9 @@ func (x *execution) run() (*Result, error) {
 		return nil, err
 	}
 	x.notify()
+	if t := x.request.Transaction; t != nil {
+		return &Result{Rows: t.track(rows)}, nil
+	}
 	return &Result{Rows: rows}, nil
 }
 

@@ -127,14 +127,16 @@ func (x *execution) takeSnapshot(database string, pending *pendingLease) (err er
 	if t != nil && t.holdsAny() || x.queries.hasSibling(x.query) {
 		// What the session holds it cannot let go of, and others may be waiting for that.
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, disorderWait, sqlerr.New(sqlerr.TooManyConnections,
+		ctx, cancel = context.WithTimeoutCause(ctx, disorderWait, worker.NoSnapshot(
 			"got no snapshot of source %q within %s, while this session holds others", pending.reads[0].Source, disorderWait).
-			WithDetail("All its connections are in use, or a table is locked.").
 			WithHint("End the transaction or close its cursors and try again, or raise the source's pool_size."))
 		defer cancel()
 	}
 	peer, lease := x.readers[database], x.lease(pending.reads)
 	lease.Existing = t != nil && t.has(database)
+	if lease.Eager = x.known.eager; len(x.leases.databases) > 1 {
+		lease.Patience = disorderWait
+	}
 	pending.release, err = x.hold(ctx, peer, lease)
 	if t != nil && err == nil {
 		err = t.keep(ctx, x.Worker, peer, database, *lease)

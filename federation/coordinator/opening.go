@@ -27,6 +27,8 @@ type opening struct {
 	held []*vector.Batch
 	size int64
 	over bool
+	// lost is why some held rows were not emitted.
+	lost error
 }
 
 func newOpening(emit worker.Emit) *opening {
@@ -34,7 +36,7 @@ func newOpening(emit worker.Emit) *opening {
 	o.timer = time.AfterFunc(openingTime, func() {
 		o.mu.Lock()
 		defer o.mu.Unlock()
-		_ = o.flush() // it fails only once the statement has ended, which the stages see
+		_ = o.flush() // add or end reports it
 	})
 	return o
 }
@@ -70,9 +72,9 @@ func (o *opening) flush() error {
 	held := o.held
 	o.held, o.over = nil, true
 	for _, b := range held {
-		if err := o.emit(b); err != nil {
-			return err
+		if o.lost == nil {
+			o.lost = o.emit(b)
 		}
 	}
-	return nil
+	return o.lost
 }

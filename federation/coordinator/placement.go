@@ -87,12 +87,18 @@ func (x *execution) scanners(scan *plan.Scan) map[string][]int {
 	return shards
 }
 
-// peers returns those that can take a partition. It has the coordinator.
-func (x *execution) peers() (names []string) {
+// peers returns those that can take a partition. It has the coordinator. It never
+// gains one during an attempt, since the broadcasts may not have been made for it.
+func (x *execution) peers() []string {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	var names []string
 	for _, member := range x.Worker.Node.Members() {
-		if member.Name == x.self() || member.State == cluster.Alive && !slices.Contains(x.known.avoid, member.Name) {
+		fit := member.State == cluster.Alive && !slices.Contains(x.known.avoid, member.Name)
+		if member.Name == x.self() || fit && (x.team == nil || slices.Contains(x.team, member.Name)) {
 			names = append(names, member.Name)
 		}
 	}
+	x.team = names
 	return names
 }

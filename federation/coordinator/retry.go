@@ -32,8 +32,8 @@ type lessons struct {
 	measured map[int]int64
 	// avoid has the peers that were lost, and down the databases.
 	avoid, down []string
-	// inOrder says to take snapshots one at a time.
-	inOrder bool
+	// inOrder says to take snapshots one at a time, and eager to put none off.
+	inOrder, eager bool
 	// plain says to send the upstreams no expressions.
 	plain bool
 	// turn, if set, gives up the statement's turn at a peer's memory.
@@ -108,6 +108,11 @@ func (x *execution) learn(ctx context.Context, err error) bool {
 	}
 	// Another snapshot would not be the transaction's.
 	movable := x.request.Transaction == nil
+	if code == sqlerr.TooManyConnections && movable && !known.eager && !x.queries.hasSibling(x.query) {
+		// It may be a snapshot that was put off, and then needed out of order.
+		known.inOrder, known.eager = true, true
+		return true
+	}
 	lost, isLost := errors.AsType[*cluster.UnreachableError](err)
 	if isLost && lost.Declined && movable && !slices.Contains(known.avoid, lost.Peer) {
 		// While the peers reload, any number of them may decline a source.

@@ -15,6 +15,8 @@ type Transaction struct {
 	id        string
 	placement placement
 	releases  map[string]func()
+	// open has the results that are not closed yet.
+	open []*openResult
 }
 
 func (t *Transaction) scope() string {

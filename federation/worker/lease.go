@@ -32,6 +32,10 @@ type Lease struct {
 	Collation source.Collation
 	// Staleness is the session's starcast.max_staleness.
 	Staleness time.Duration
+	// Eager opens the snapshot even if recent copies are likely to make it needless.
+	Eager bool
+	// Patience, if above 0, bounds the wait for a snapshot that is needed after all.
+	Patience time.Duration
 	// Reads are all the statement's tables in one database.
 	Reads []Read
 }
@@ -62,6 +66,8 @@ type snapshot struct {
 	tables  []*source.Table
 	session source.Session
 	leases  int // guarded by Worker.mu
+	// patience is as in Lease, for a snapshot that was not opened with it.
+	patience time.Duration
 
 	mu     sync.Mutex
 	opened source.Snapshot
@@ -72,14 +78,28 @@ func (s *snapshot) open(ctx context.Context) (source.Snapshot, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.opened == nil {
+		if s.patience > 0 {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeoutCause(ctx, s.patience,
+				NoSnapshot("got no snapshot for table %q within %s, while the statement holds others", s.tables[0].Name, s.patience))
+			defer cancel()
+		}
 		at := time.Now()
 		opened, err := s.shard.Open(ctx, s.tables, s.session)
+		if err != nil && ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
 		if err != nil {
 			return nil, err
 		}
 		s.opened, s.at = opened, at
 	}
 	return s.opened, nil
+}
+
+// NoSnapshot is the error for a wait that was given up so that it cannot deadlock.
+func NoSnapshot(format string, args ...any) *sqlerr.Error {
+	return sqlerr.New(sqlerr.TooManyConnections, format, args...).WithDetail("All its connections are in use, or a table is locked.")
 }
 
 // Hold takes a lease on a peer, and returns once the snapshot is open. Ctx
@@ -143,7 +163,7 @@ func (w *Worker) hold(ctx context.Context, lease *Lease) (release func(), err er
 	}
 	wanted := &snapshot{session: lease.Session}
 	key := snapshotKey{scope: lease.Scope}
-	recent := lease.Scope == lease.Statement
+	recent := lease.Scope == lease.Statement && !lease.Eager
 	var tables []*catalog.Table
 	for _, read := range lease.Reads {
 		table, err := w.Resolve(ctx, read.TableRef)
@@ -160,6 +180,9 @@ func (w *Worker) hold(ctx context.Context, lease *Lease) (release func(), err er
 		return leaveStatement, nil
 	}
 	w.pin(lease.Statement, tables)
+	if recent {
+		wanted.patience = lease.Patience
+	}
 	if lease.Existing {
 		wanted = nil
 	}
