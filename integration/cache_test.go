@@ -73,3 +73,22 @@ func TestCacheStaysWithinTheBudget(t *testing.T) {
 	m.client.expect("CALL starcast.cache('shop.huge')", "53200", "CALL starcast.cache('shop.sale')", "")
 	m.agreeUntilCached("sale", saleTotal)
 }
+
+func TestStatementKeepsItsUncheckedCopy(t *testing.T) {
+	t.Parallel()
+	database := newDatabase(t, startServer(t), "CREATE TABLE kept AS SELECT 1 AS n; CREATE VIEW gated AS SELECT 0 AS n FROM pg_advisory_xact_lock_shared(1)")
+	source := testbed.Source{Name: "shop", URLs: []string{database.URL()}, Tables: map[string]testbed.Table{"kept": {Cache: true, MaxStaleness: "1h"}}}
+	peer := startCluster(t, testbed.Config{Sources: []testbed.Source{source}}).Peers[0]
+	admin, gate := logIn(t, peer.URL()), logIn(t, database.URL())
+	admin.expect("CALL starcast.cache('shop.kept')", "")
+	gate.expect("SELECT pg_advisory_lock(1)", "")
+	// The subqueries run in their order, and the copy is replaced during the second.
+	answer := logIn(t, peer.URL()).begin("SELECT (SELECT max(n) FROM kept), (SELECT max(n) FROM gated), n FROM kept")
+	gate.await(gateWaiters, "1")
+	gate.expect("UPDATE kept SET n = 2", "")
+	admin.expect("CALL starcast.refresh('shop.kept')", "", "TABLE kept", "2")
+	gate.expect("SELECT pg_advisory_unlock(1)", "t")
+	if got := <-answer; got != "1|0|1" {
+		t.Errorf("got %q, want both scans to read the old copy", got)
+	}
+}

@@ -56,6 +56,8 @@ type statement struct {
 
 	mu        sync.Mutex
 	exchanges map[int]*exchangeBuffer
+	// copies has what pin chose, by table and shard.
+	copies map[[2]string]*cache.Copy
 }
 
 type snapshotKey struct{ scope, database string }
@@ -212,7 +214,7 @@ func (w *Worker) enterStatement(lease *Lease) (leave func()) {
 	defer w.mu.Unlock()
 	s := w.statements[lease.Statement]
 	if s == nil {
-		s = &statement{scope: lease.Scope, staleness: lease.Staleness, exchanges: map[int]*exchangeBuffer{}}
+		s = &statement{scope: lease.Scope, staleness: lease.Staleness, exchanges: map[int]*exchangeBuffer{}, copies: map[[2]string]*cache.Copy{}}
 		s.env = &eval.Env{
 			Settings: lease.Session.Settings, Companion: w.Companion, ByteOrder: w.ByteOrder,
 			Memory: w.Budget.Open(), Workers: w.Workers, SpillDir: w.SpillDir,
@@ -234,6 +236,11 @@ func (w *Worker) leaveStatement(id string, s *statement) {
 	if last {
 		for _, buffer := range s.exchanges {
 			buffer.close()
+		}
+		for _, held := range s.copies {
+			if held != nil {
+				held.Release()
+			}
 		}
 		s.env.Memory.Close()
 	}

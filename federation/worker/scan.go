@@ -31,6 +31,8 @@ type shardTask struct {
 	// copy is nil if the shard must be read live.
 	copy   *cache.Copy
 	report plan.ScanReport
+	// pinned says that the statement, not the task, releases copy.
+	pinned bool
 	// finished says that a live scan ran to its end.
 	finished bool
 }
@@ -59,7 +61,7 @@ func (r *run) locate(ctx context.Context) (tasks []*shardTask, release func(), e
 		if err := r.findCopy(ctx, t); err != nil {
 			return nil, release, err
 		}
-		if t.copy != nil {
+		if t.copy != nil && !t.pinned {
 			releases = append(releases, t.copy.Release)
 		}
 	}
@@ -84,10 +86,31 @@ func (r *run) findCopy(ctx context.Context, t *shardTask) (err error) {
 	}
 	var miss string
 	t.copy, miss, err = r.Cache.Get(ctx, request)
+	if err == nil && request.Staleness > 0 {
+		r.statement.pin(t, scan.Direct.Attrs)
+	}
 	if t.report.Cached = t.copy != nil; scan.Cached {
 		t.report.Miss = miss
 	}
 	return err
+}
+
+// pin gives a task what the statement's first scan of the same rows got, be that a
+// copy or none. Unchecked copies may be replaced between two scans.
+func (s *statement) pin(t *shardTask, attrs []int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	key := [2]string{t.part.Table.QualifiedName(), t.report.Shard}
+	first, seen := s.copies[key]
+	switch {
+	case !seen:
+		s.copies[key] = t.copy
+	case first != nil && first.Positions(attrs) == nil:
+		return
+	case t.copy != nil:
+		t.copy.Release()
+	}
+	t.copy, t.pinned = s.copies[key], true
 }
 
 func (r *run) foretell(ctx context.Context) error {
